@@ -1,0 +1,50 @@
+# Real results without a GPU, on any large enough subset of Flickr30K Entities.
+extends: paper
+
+gova:
+  unseen: {count: 31, min_images: 70, pool: 36}
+  seen_tests: 30
+  unseen_tests: 30
+  strict: true
+  validation_images: 250
+  analysis_min_images: 15
+
+model:
+  backbone: {name: facebook/dinov2-small, normalise: true, colour_bins: 4}
+  image: {square: 196}
+  text: {layers: 0, frozen: true}
+  stack: 2
+  width: 128
+  heads: 4
+  feed_forward: 256
+  encoder_layers: 2
+  object_layers: 2
+  text_layers: 1
+  queries: 14
+  dropout: 0
+  pre_norm: true
+  anchored: true
+  vocabulary: corpus
+
+training:
+  steps: 9000
+  batch_size: 64
+  captions_per_image: 1
+  bucket_batches: 50
+  augmentation: {mirror: 0.5, shift: 1, channel_dropout: 0}
+  weights: {mlm: 8}
+  no_object_weight: 0.5
+  optimiser: muon
+  rate: 2.0e-3
+  warmup: 0.03
+  decay: 0.7
+  drops: []
+  weight_decay: 0.05
+
+runtime:
+  processes: 1
+  micro_batch: 64
+  workers: 0
+  log_every: 50
+  validate_every: 500
+  checkpoint_every: 500

@@ -1,0 +1,97 @@
+# The paper's sizes and settings (Appendix C). It needs GPUs and all of Flickr30K Entities.
+# The other profiles extend this one, so it is also the reference for every setting.
+
+seed: 0                     # weights, data order, masks and dropout; the splits have their own
+world: null                 # null reads --data; demo.yml shows the generated world's settings
+checkpoint: null            # a model to test in place of training one: a path or a hub name
+
+gova:
+  # A word list is a list, or a rule {count, min_images, pool}: draw `count` words from the `pool`
+  # rarest (default: all) of those that can be tested on at least `min_images` images.
+  seen: [baby, ball, beach, bench, bike, black, blond, blue, boy, brown, building, car, child,
+         dark, dog, dress, face, female, field, floor, food, girl, glasses, grass, gray, green,
+         guitar, guy, hair, hand, hat, head, horse, jacket, jeans, lady, large, little, long, man,
+         orange, pants, person, player, red, shirt, sidewalk, sign, small, snow, street, striped,
+         table, top, wall, water, white, woman, yellow, young]
+  unseen: [aged, bamboo, barefoot, brush, button, cafe, cheese, circular, classroom, crosswalk,
+           diverse, doctor, donkey, elephant, fluffy, foreign, gym, heart, newborn, pan, pizza,
+           product, security, sink, star, steep, stove, student, teacher, telephone, warm]
+  seen_tests: 80            # per word, where the data allows; also for validation and analysis
+  unseen_tests: 50
+  shots: 32                 # few-shot examples per unseen word
+  strict: false             # true: plurals are held out too, and no test image is trained on
+  max_moved: 0.1            # the largest share of train images that tests may draw on
+  validation_images: 500    # taken out of train
+  analysis_min_images: 20   # a word joins the analysis split with tests on this many images
+  seed: 0
+
+model:
+  backbone:
+    name: timm/resnet50.a1_in1k  # timm/NAME, or a DINOv2 model of transformers; always frozen
+    pretrained: true
+    stage: -1               # which of a timm model's feature maps; -1 is the last
+    normalise: false        # standardise each feature vector
+    colour_bins: 0          # append an RGB histogram with this many bins per channel
+  image:
+    square: null            # a size in pixels: see every image as that square, and cache features
+    short_side: 800         # otherwise, the size of test images
+    long_side: 1333
+  text:
+    name: FacebookAI/roberta-base
+    pretrained: true
+    layers: 12              # keep the first layers; 0 keeps the embeddings alone
+    frozen: false
+  stack: 1                  # this many features squared make one image cell
+  width: 512
+  heads: 8
+  feed_forward: 2048
+  encoder_layers: 4
+  object_layers: 4
+  text_layers: 4
+  queries: 50
+  dropout: 0.1
+  pre_norm: false
+  anchored: false           # queries refine a box, attend around it, and point at tokens by content
+  text_reads: last          # the object-decoder layer that feeds the text decoder: first or last
+  positions: 256            # a caption may have one token fewer, <s> and </s> included
+  contrastive_width: 64
+  vocabulary: tokenizer     # or corpus: the tokens of the training captions and the word lists
+
+training:
+  steps: 150000
+  batch_size: 128           # captions per step, over all processes
+  captions_per_image: 5     # up to this many share one view of an image; the authors' is 1
+  bucket_batches: 16        # sort this many batches by image shape and length; the authors' is 0
+  augmentation:
+    # Without model.image.square, on pixels:
+    short_sides: [480, 512, 544, 576, 608, 640, 672, 704, 736, 768, 800]
+    crop: 0.5               # the chance of a crop, which keeps every box
+    # With it, on the cached grid of features:
+    mirror: 0               # the chance of a flip; never if the caption says left or right
+    shift: 0                # by up to this many features
+    channel_dropout: 0
+  mask_groundable: 0.4      # tokens of phrases that have a box
+  mask_other: 0.1
+  weights: {mlm: 32, l1: 5, giou: 2, position: 1, contrastive: 1}
+  no_object_weight: 0.1
+  temperature: 0.07
+  optimiser: adamw          # or muon, for the matrices of the three stacks
+  rate: 1.0e-4
+  warmup: 0                 # the share of the steps over which the rate rises from 0
+  decay: 0                  # the share over which it falls to 0 at the end
+  drops: [40000, 80000, 119000]  # steps at which it falls tenfold
+  text_rate: 1.0e-5         # RoBERTa's; after its warm-up it falls linearly to 0
+  text_warmup: 0.01
+  weight_decay: 1.0e-4
+  clip: 5                   # the largest gradient norm
+  precision: auto           # bfloat16 on GPUs that have it, float16 on others, float32 on a CPU
+
+runtime:                    # a run resumes across changes to these
+  device: auto              # or cpu, cuda
+  processes: auto           # on this machine; auto is one per GPU
+  micro_batch: 16           # captions per forward pass; gradients accumulate up to the batch
+  workers: 4                # processes that read images ahead, per trainer
+  compile: false            # torch.compile the transformer layers
+  log_every: 50             # steps
+  validate_every: 5000
+  checkpoint_every: 1000

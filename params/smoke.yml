@@ -1,0 +1,22 @@
+# The smallest run that passes through all the code, for CI. It learns next to nothing.
+extends: demo
+
+world: {scenes: 400, captions_per_scene: 2, size: 64}
+
+gova:
+  seen: {count: 12, min_images: 15}
+  unseen: {count: 3, min_images: 10, pool: 6}
+  seen_tests: 4
+  unseen_tests: 4
+  shots: 4
+  validation_images: 20
+  analysis_min_images: 3
+
+model:
+  image: {square: 64}
+  width: 32
+  feed_forward: 64
+
+training: {steps: 40, batch_size: 16}
+
+runtime: {log_every: 5, validate_every: 20, checkpoint_every: 20}

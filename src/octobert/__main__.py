@@ -1,0 +1,3 @@
+from octobert.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,161 @@
+"""The `octobert` command. Each subcommand wraps one Python call, and imports only what it needs."""
+
+import argparse
+import json
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pydantic_core import to_json
+
+from octobert.config import VARIANTS, parse_assignments
+from octobert.errors import InputError, OctobertError
+
+if TYPE_CHECKING:
+    from octobert.study import Study
+
+Arguments = argparse.Namespace
+
+
+def show(args: Arguments, document: Mapping[str, Any], text: str | None = None) -> None:
+    """Print one result. JSON has no infinity or NaN, so they become null."""
+    if args.json:
+        print(json.dumps(json.loads(to_json(document, inf_nan_mode="null"))))
+    else:
+        print(text or "\n".join(f"{name}: {value}" for name, value in document.items()))
+
+
+def open_study(args: Arguments) -> "Study":
+    from octobert.study import Study
+
+    return Study(args.profile, args.data, args.out, args.seed, parse_assignments(args.set))
+
+
+def run_reproduce(args: Arguments) -> None:
+    from octobert.reproduce import reproduce
+
+    figures = reproduce(open_study(args), args.only, args.publish)
+    table = figures / "table_1.md"
+    summary = f"\n{table.read_text(encoding='utf-8')}\n" if table.exists() else ""
+    show(args, {"figures": figures}, f"{summary}Tables and figures are in {figures}")
+
+
+def run_train(args: Arguments) -> None:
+    from octobert.training.team import is_leader
+
+    run = open_study(args).train(args.variant)
+    if is_leader():
+        last = run.log().reset_index().tail(1).to_dict("records")[0]
+        show(args, {"model": run.model_file, **last})
+
+
+def run_inspect(args: Arguments) -> None:
+    from octobert.data.flickr import read_flickr
+
+    corpus = read_flickr(args.folder)
+    counts = corpus.counts()
+    text = "\n".join(f"{count:>9,} {name}" for name, count in {**counts, **corpus.notes}.items())
+    show(args, {**counts, "notes": corpus.notes}, text)
+
+
+def run_score(args: Arguments) -> None:
+    from octobert.evaluation.predictions import read_predictions
+    from octobert.evaluation.scoring import score_intervals, score_words
+
+    predictions = read_predictions(args.file)
+    scores = score_intervals(predictions)
+    intervals = dict(zip(scores.index, scores[["low", "high"]].to_numpy().tolist(), strict=True))
+    document = {"n": len(predictions), **scores["value"].to_dict(), "intervals": intervals}
+    text = f"{len(predictions)} tests, with 95% intervals\n{scores.round(4).to_string()}"
+    if args.per_word:
+        words = score_words(predictions)
+        document["words"] = words.to_dict("index")
+        text += f"\n\n{words.round(4).to_string()}"
+    show(args, document, text)
+
+
+def run_predict(args: Arguments) -> None:
+    if (args.image or args.draw) if args.items else not args.caption:
+        raise InputError("Give IMAGE and CAPTION (and --draw, if you like), or --items alone")
+    from octobert.model.loading import load_model
+    from octobert.predict import predict, predict_items
+    from octobert.training.team import choose_device
+
+    model = load_model(args.model).to(choose_device("auto"))
+    if args.items:
+        answers = predict_items(model, args.items)
+    else:
+        answers = [predict(model, args.image, args.caption)]
+    if args.draw:
+        from octobert.report.drawing import draw_answer
+
+        draw_answer(args.image, args.caption, answers[0]).savefig(args.draw)
+    for answer in answers:
+        words = ", ".join(f"{word} {prob:.1%}" for word, prob in answer.words)
+        boxes = [[round(corner) for corner in box] for box in answer.boxes]
+        show(args, answer.as_json(), f"words: {words}\nboxes: {boxes or 'none'}")
+
+
+def run_bench(args: Arguments) -> None:
+    from octobert.training.bench import bench
+
+    show(args, bench(args.data, args.profile, parse_assignments(args.set), args.images))
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="octobert", description="A companion to World-to-Words.")
+    parser.add_argument("--json", action="store_true", help="print only JSON, a document a line")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(name: str, action: Any, purpose: str, profile: str = "") -> argparse.ArgumentParser:
+        own = commands.add_parser(name, help=purpose, description=purpose)
+        own.set_defaults(action=action)
+        own.add_argument("--json", action="store_true", default=argparse.SUPPRESS, help="print JSON")
+        if profile:
+            own.add_argument("--profile", default=profile, help=f"name or .yml file ({profile})")
+            own.add_argument("--data", type=Path, metavar="DIR", help="Flickr30K Entities")
+            own.add_argument(
+                "--set", action="append", default=[], metavar="KEY=VALUE", help="change a setting"
+            )
+        return own
+
+    reproduce = command("reproduce", run_reproduce, "run the notebooks", "demo")
+    reproduce.add_argument(
+        "--only", action="append", default=[], metavar="NOTEBOOK", help="such as 03 or pretraining"
+    )
+    reproduce.add_argument("--publish", action="store_true", help="update the tracked results")
+    train = command("train", run_train, "pre-train one model, with no notebook", "demo")
+    train.add_argument("--variant", default="octobert", choices=VARIANTS)
+    for own in (reproduce, train):
+        own.add_argument("--out", type=Path, metavar="DIR", help="for results (runs/PROFILE)")
+        own.add_argument("--seed", type=int, help="short for --set seed=SEED")
+
+    command("inspect", run_inspect, "check a corpus").add_argument("folder", type=Path)
+
+    score = command("score", run_score, "score any model's predictions")
+    score.add_argument("file", type=Path, metavar="FILE.jsonl")
+    score.add_argument("--per-word", action="store_true", help="add each word's scores")
+
+    predict = command("predict", run_predict, "fill and ground the <mask> in a caption")
+    predict.add_argument("image", type=Path, nargs="?")
+    predict.add_argument("caption", nargs="?")
+    predict.add_argument("--items", type=Path, metavar="FILE.jsonl", help="lines of image, caption")
+    predict.add_argument("--model", required=True, help="a file, a run's folder or a hub name")
+    predict.add_argument("--draw", type=Path, metavar="PNG", help="draw the answer")
+
+    bench = command("bench", run_bench, "time the plain and the tuned training step", "paper")
+    bench.add_argument("--images", type=int, help="how many images' captions to time")
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    args = build_parser().parse_args(argv)
+    try:
+        args.action(args)
+    except (OctobertError, OSError) as error:
+        print(f"octobert: {error}", file=sys.stderr)
+        return 2 if isinstance(error, InputError) else 1
+    except KeyboardInterrupt:
+        return 130
+    return 0

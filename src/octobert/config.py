@@ -1,0 +1,265 @@
+"""Profiles: typed, strictly validated settings. `params/paper.yml` explains each one."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import yaml
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Discriminator,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    StringConstraints,
+    Tag,
+    ValidationError,
+    model_validator,
+)
+
+from octobert.errors import InputError, describe
+from octobert.storage import read_text
+
+ROOT = Path(__file__).resolve().parents[2]
+Share = Annotated[float, Field(ge=0, le=1)]
+Word = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True, min_length=1)]
+
+# A variant is the profile with these settings changed, and nothing else.
+VARIANTS: dict[str, dict[str, Any]] = {
+    "octobert": {},
+    "without-g": {"training": {"weights": {"position": 0, "contrastive": 0}}},
+}
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class WorldSettings(Settings):
+    scenes: Annotated[int, Field(ge=20)]
+    captions_per_scene: PositiveInt
+    size: Annotated[int, Field(ge=64, le=1024)]
+    seed: NonNegativeInt
+
+
+class WordRule(Settings):
+    """Draw `count` words from the `pool` rarest of those on at least `min_images` images."""
+
+    count: PositiveInt
+    min_images: PositiveInt
+    pool: PositiveInt | None = None
+
+
+WordList = Annotated[
+    Annotated[WordRule, Tag("rule")] | Annotated[list[Word], Field(min_length=1), Tag("list")],
+    Discriminator(lambda value: "rule" if isinstance(value, dict | WordRule) else "list"),
+]
+
+
+class GovaSettings(Settings):
+    seen: WordList
+    unseen: WordList
+    seen_tests: PositiveInt
+    unseen_tests: PositiveInt
+    shots: PositiveInt
+    strict: bool
+    max_moved: Share
+    validation_images: PositiveInt
+    analysis_min_images: PositiveInt
+    seed: NonNegativeInt
+
+
+class BackboneSettings(Settings):
+    name: str
+    pretrained: bool
+    stage: int
+    normalise: bool
+    colour_bins: Literal[0, 2, 3, 4, 5, 6]
+
+
+class ImageSettings(Settings):
+    square: PositiveInt | None
+    short_side: PositiveInt
+    long_side: PositiveInt
+
+
+class TextSettings(Settings):
+    name: str
+    pretrained: bool
+    layers: NonNegativeInt
+    frozen: bool
+
+
+class ModelSettings(Settings):
+    backbone: BackboneSettings
+    image: ImageSettings
+    text: TextSettings
+    stack: PositiveInt
+    width: PositiveInt
+    heads: PositiveInt
+    feed_forward: PositiveInt
+    encoder_layers: PositiveInt
+    object_layers: PositiveInt
+    text_layers: PositiveInt
+    queries: PositiveInt
+    dropout: Annotated[float, Field(ge=0, lt=1)]
+    pre_norm: bool
+    anchored: bool
+    text_reads: Literal["first", "last"]
+    positions: Annotated[int, Field(ge=8, le=512)]
+    contrastive_width: PositiveInt
+    vocabulary: Literal["tokenizer", "corpus"]
+
+    @model_validator(mode="after")
+    def _width_divides(self) -> Self:
+        if self.width % self.heads or self.width % 4:
+            raise ValueError(f"width ({self.width}) must be a multiple of 4 and of heads")
+        return self
+
+
+class LossWeights(Settings):
+    mlm: NonNegativeFloat
+    l1: NonNegativeFloat
+    giou: NonNegativeFloat
+    position: NonNegativeFloat
+    contrastive: NonNegativeFloat
+
+
+class Augmentation(Settings):
+    short_sides: Annotated[list[PositiveInt], Field(min_length=1)]
+    crop: Share
+    mirror: Share
+    shift: NonNegativeInt
+    channel_dropout: Annotated[float, Field(ge=0, lt=1)]
+
+
+class TrainingSettings(Settings):
+    steps: PositiveInt
+    batch_size: PositiveInt
+    captions_per_image: PositiveInt
+    bucket_batches: NonNegativeInt
+    augmentation: Augmentation
+    mask_groundable: Share
+    mask_other: Share
+    weights: LossWeights
+    no_object_weight: NonNegativeFloat
+    temperature: PositiveFloat
+    optimiser: Literal["adamw", "muon"]
+    rate: PositiveFloat
+    text_rate: PositiveFloat
+    warmup: Share
+    text_warmup: Share
+    decay: Share
+    drops: list[PositiveInt]
+    weight_decay: NonNegativeFloat
+    clip: PositiveFloat
+    precision: Literal["auto", "float32", "bfloat16", "float16"]
+
+
+class RuntimeSettings(Settings):
+    """How a run is carried out. A run resumes across changes to these."""
+
+    device: Literal["auto", "cpu", "cuda"]
+    processes: PositiveInt | Literal["auto"]
+    micro_batch: PositiveInt
+    workers: NonNegativeInt
+    compile: bool
+    log_every: PositiveInt
+    validate_every: PositiveInt
+    checkpoint_every: PositiveInt
+
+
+class Profile(Settings):
+    name: Annotated[str, StringConstraints(pattern=r"^[^./\\][^/\\]*$")]  # it names folders
+    seed: NonNegativeInt
+    world: WorldSettings | None
+    checkpoint: str | None
+    gova: GovaSettings
+    model: ModelSettings
+    training: TrainingSettings
+    runtime: RuntimeSettings
+
+    def changed(self, overrides: Mapping[str, Any]) -> "Profile":
+        """This profile with nested or dotted overrides merged in."""
+        return _validated(merge(self.model_dump(), overrides), f"profile {self.name}")
+
+    def variant(self, name: str) -> "Profile":
+        if name not in VARIANTS:
+            raise InputError(f"No variant {name!r}. The variants are {', '.join(VARIANTS)}.")
+        return self.changed(VARIANTS[name])
+
+
+def merge(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """Merge nested mappings. The key `a.b` is short for `a: {b: …}`."""
+    merged = dict(base)
+    for dotted, value in overrides.items():
+        key, _, rest = str(dotted).partition(".")
+        if rest:
+            value = {rest: value}
+        if isinstance(value, Mapping):
+            below = merged.get(key)
+            value = merge(below if isinstance(below, Mapping) else {}, value)
+        merged[key] = value
+    return merged
+
+
+def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
+    """Overrides from `KEY=VALUE` strings, with values in YAML."""
+    overrides: dict[str, Any] = {}
+    for assignment in assignments:
+        key, equals, value = assignment.partition("=")
+        if not equals:
+            raise InputError(f"--set {assignment}: write KEY=VALUE, such as training.steps=100")
+        overrides = merge(overrides, {key.strip(): _parse_yaml(value, f"--set {assignment}")})
+    return overrides
+
+
+def load_profile(profile: str | Path, overrides: Mapping[str, Any] | None = None) -> Profile:
+    """A profile of `params/` by name, or any YAML file by path."""
+    if not isinstance(overrides, Mapping | None):
+        raise InputError(f"overrides must be a mapping of settings, not {overrides!r}")
+    path = _locate(str(profile), Path())
+    settings = merge(_read_profile(path, ()), overrides or {})
+    return _validated(settings, f"profile {profile}")
+
+
+def _locate(profile: str, folder: Path) -> Path:
+    if profile.lower().endswith((".yml", ".yaml")):
+        return (folder / profile).resolve()
+    known = {path.stem: path for path in sorted((ROOT / "params").glob("*.yml"))}
+    if profile.lower() not in known:
+        raise InputError(f"No profile {profile!r}. Give a .yml file or one of {', '.join(known)}.")
+    return known[profile.lower()]
+
+
+def _read_profile(path: Path, descendants: tuple[Path, ...]) -> dict[str, Any]:
+    if path in descendants:
+        raise InputError(f"{path}: the profile extends itself")
+    settings = _parse_yaml(read_text(path), str(path))
+    if not isinstance(settings, dict):
+        raise InputError(f"{path}: a profile is a mapping of settings, such as `extends: demo`")
+    settings.setdefault("name", path.stem)
+    parent = settings.pop("extends", None)
+    if parent is None:
+        return merge({}, settings)
+    return merge(_read_profile(_locate(str(parent), path.parent), (*descendants, path)), settings)
+
+
+def _parse_yaml(text: str, source: str) -> Any:
+    try:
+        return yaml.safe_load(text)
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise InputError(f"{source}, line {line}: {error.problem}") from error
+    except yaml.YAMLError as error:
+        raise InputError(f"{source}: {error}") from error
+
+
+def _validated(settings: Mapping[str, Any], source: str) -> Profile:
+    try:
+        return Profile.model_validate(settings)
+    except ValidationError as error:
+        raise InputError(f"{source}: {describe(error)}") from error

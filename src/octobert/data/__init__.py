@@ -1,0 +1,1 @@
+"""Corpora, the GOVA splits, and the batches that a model reads."""

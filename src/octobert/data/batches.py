@@ -1,0 +1,65 @@
+"""Padded batches of masked captions."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torchvision.ops import box_convert
+
+from octobert.data.tokens import Masked
+
+
+class Batch(NamedTuple):
+    """Shapes: B captions, T tokens, G gold boxes, M hidden tokens in the whole batch."""
+
+    images: list[Tensor]  # each (height, width, 3) bytes, or (rows, columns, channels) features
+    image_of: Tensor  # (B,) each caption's place in `images`
+    ids: Tensor  # (B, T) the input, masks included
+    is_token: Tensor  # (B, T) False at padding
+    hidden: Tensor  # (M,) places in the flattened (B × T) input
+    labels: Tensor  # (M,) the token ids that belong there
+    boxes: Tensor  # (B, G, 4) centre x, centre y, width, height, as fractions
+    box_tokens: Tensor  # (B, G, T) which tokens each box grounds
+    box_counts: list[int]  # (B,) stays on the host, for the matcher
+
+    def to(self, device: torch.device) -> "Batch":
+        _, *tensors, box_counts = self
+        return Batch._make(
+            [
+                [image.to(device, non_blocking=True) for image in self.images],
+                *(tensor.to(device, non_blocking=True) for tensor in tensors),
+                box_counts,
+            ]
+        )
+
+
+def collate(
+    items: Sequence[Masked], images: list[Tensor], image_of: Sequence[int], pad_id: int
+) -> Batch:
+    counts = [len(item.example.boxes) for item in items]
+    shape = len(items), max(len(item.ids) for item in items)
+    ids, truth = np.full(shape, pad_id), np.full(shape, pad_id)
+    is_token, hidden = np.zeros(shape, bool), np.zeros(shape, bool)
+    boxes = np.zeros((len(items), max(counts), 4), np.float32)
+    box_tokens = np.zeros((len(items), max(counts), shape[1]), bool)
+    for row, (item, count) in enumerate(zip(items, counts, strict=True)):
+        length = len(item.ids)
+        ids[row, :length] = item.ids
+        truth[row, :length] = item.example.ids
+        is_token[row, :length] = True
+        hidden[row, :length] = item.hidden
+        boxes[row, :count] = item.example.boxes
+        box_tokens[row, :count, :length] = item.example.box_tokens
+    return Batch(
+        images=images,
+        image_of=torch.tensor(image_of),
+        ids=torch.from_numpy(ids),
+        is_token=torch.from_numpy(is_token),
+        hidden=torch.from_numpy(np.flatnonzero(hidden)),
+        labels=torch.from_numpy(truth[hidden]),
+        boxes=box_convert(torch.from_numpy(boxes), "xyxy", "cxcywh"),
+        box_tokens=torch.from_numpy(box_tokens),
+        box_counts=counts,
+    )

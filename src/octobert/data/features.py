@@ -1,0 +1,92 @@
+"""The cache of frozen image features, and augmentation that works on features."""
+
+import hashlib
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from tqdm import tqdm
+
+from octobert.config import Augmentation, ModelSettings
+from octobert.data.images import read_pixels, whole_view
+from octobert.data.records import Picture
+from octobert.model.backbone import Backbone
+from octobert.storage import atomic, fingerprint
+
+
+def content_hash(picture: Picture) -> str:
+    assert picture.path is not None
+    return hashlib.sha256(picture.path.read_bytes()).hexdigest()[:24]
+
+
+class FeatureCache:
+    """One float16 file of (rows, columns, channels) per picture, named after the picture's bytes.
+
+    Filling it can be stopped and resumed, and memory does not grow with the number of pictures.
+    """
+
+    def __init__(self, folder: Path, settings: ModelSettings) -> None:
+        self.settings = settings
+        self.folder = folder / f"features-{fingerprint(settings.backbone, settings.image.square)}"
+        self._paths: dict[Path | None, Path] = {}
+
+    def __getitem__(self, picture: Picture) -> Tensor:
+        return torch.from_numpy(np.load(self._path(picture)))
+
+    def fill(self, pictures: Iterable[Picture], device: torch.device) -> int:
+        """Compute the features that are missing, and say how many were."""
+        missing = [p for p in dict.fromkeys(pictures) if not self._path(p).exists()]
+        if not missing:
+            return 0
+        backbone = Backbone(self.settings.backbone).to(device)
+        size = 8 if device.type == "cpu" else 64
+        for start in tqdm(range(0, len(missing), size), "Image features", leave=False):
+            chunk = missing[start : start + size]
+            pixels = [read_pixels(p, whole_view(p, self.settings.image)) for p in chunk]
+            grids = backbone(torch.stack(pixels).to(device)).half().cpu()
+            for picture, grid in zip(chunk, grids, strict=True):
+                with atomic(self._path(picture)) as scratch:
+                    np.save(scratch, grid.contiguous().numpy())
+        return len(missing)
+
+    def _path(self, picture: Picture) -> Path:
+        if picture.path not in self._paths:
+            self._paths[picture.path] = self.folder / f"{content_hash(picture)}.npy"
+        return self._paths[picture.path]
+
+
+def augment_grid(
+    grid: Tensor,
+    boxes: list[NDArray[np.float32]],
+    sided: bool,
+    settings: Augmentation,
+    rng: np.random.Generator,
+) -> tuple[Tensor, list[NDArray[np.float32]]]:
+    """Shift and mirror a grid of cached features, with the boxes of each of its captions.
+
+    The grid's edge is repeated into the gap that a shift leaves. A box at that edge stretches with
+    it, and a shift that would push most of a box out of the picture is not made.
+    """
+    rows, columns, channels = grid.shape
+    cell = np.array([1 / columns, 1 / rows] * 2, np.float32)
+    dx, dy = rng.integers(-settings.shift, settings.shift + 1, size=2)
+    before = np.concatenate(boxes)
+    at_edge = np.hstack([before[:, :2] < cell[:2] / 2, before[:, 2:] > 1 - cell[2:] / 2])
+    shift = cell * np.array([dx, dy, dx, dy], np.float32)
+    stretches = at_edge & (shift * [1, 1, -1, -1] > 0)
+    after = np.where(stretches, before, before + shift).clip(0, 1)
+    if (after[:, 2:] - after[:, :2] < (before[:, 2:] - before[:, :2]) / 2).any():
+        after, dx, dy = before, 0, 0
+    row = (np.arange(rows) - dy).clip(0, rows - 1)
+    column = (np.arange(columns) - dx).clip(0, columns - 1)
+    if rng.random() < settings.mirror and not sided:
+        column = column[::-1]
+        after = np.stack([1 - after[:, 2], after[:, 1], 1 - after[:, 0], after[:, 3]], axis=1)
+    grid = torch.from_numpy(grid.numpy()[row[:, None], column])
+    if settings.channel_dropout:
+        kept = (rng.random(channels) >= settings.channel_dropout) / (1 - settings.channel_dropout)
+        grid *= torch.from_numpy(kept).to(grid.dtype)
+    return grid, np.split(after, np.cumsum([len(own) for own in boxes])[:-1])

@@ -1,0 +1,154 @@
+"""GOVA curation (section 2.4): the hold-out and the splits."""
+
+import random
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Set
+from dataclasses import dataclass
+from itertools import chain, zip_longest
+
+from octobert.config import GovaSettings
+from octobert.data.records import Caption, Cloze
+from octobert.data.words import Lexicon, words_in
+from octobert.errors import InputError
+
+
+@dataclass(frozen=True)
+class Gova:
+    seen: list[str]
+    unseen: list[str]
+    pretraining: list[Caption]
+    shots: list[Cloze]  # in a random order, so a word's first k are its k-shot set
+    seen_tests: list[Cloze]
+    unseen_tests: list[Cloze]
+    validation: list[Cloze]  # seen words, on images that come out of train
+    analysis: list[Cloze]  # every pre-trained word with enough tests
+    fates: dict[str, int]  # what became of the captions of the corpus's train split
+    leaks: dict[str, int]  # pre-training captions that give something away
+
+
+def curate(captions: list[Caption], settings: GovaSettings) -> Gova:
+    """Split tagged captions. The corpus's val and test images together make the test side."""
+    rng = random.Random(settings.seed)
+    lexicon = Lexicon(captions)
+    seen, unseen = lexicon.choose(settings, rng)
+    train = {caption.picture.id for caption in captions if caption.picture.split == "train"}
+    official = {caption.picture.id for caption in captions} - train
+
+    def sample(words: Iterable[str], images: Set[str], count: int) -> list[Cloze]:
+        return [test for word in words for test in _spread(lexicon.tests[word], images, count, rng)]
+
+    shots = _draw_shots(lexicon, unseen, train, settings, rng)
+    free = train - {shot.picture.id for shot in shots}
+    wanted = dict.fromkeys(unseen, settings.unseen_tests)
+    if settings.strict:
+        wanted |= dict.fromkeys(seen, settings.seen_tests)
+    moved = _borrow(lexicon, wanted, official, free, int(settings.max_moved * len(train)), rng)
+    if len(free - moved) <= settings.validation_images:
+        raise InputError(
+            f"gova.validation_images is {settings.validation_images}, but only "
+            f"{len(free - moved)} training photographs are left after the shots and the tests"
+        )
+    validation = set(rng.sample(sorted(free - moved), settings.validation_images))
+
+    forms = lexicon.inflections(unseen)
+    held_out = forms if settings.strict else set(unseen)
+    fates: dict[str, list[Caption]] = defaultdict(list)
+    for caption in captions:
+        image = caption.picture.id
+        if image in official:
+            continue
+        if settings.strict and image in moved:
+            fates["moved to the test side"].append(caption)
+        elif words_in(caption.text) & held_out:
+            fates["held out"].append(caption)
+        else:
+            fates["validation" if image in validation else "pre-training"].append(caption)
+    pretraining = fates["pre-training"]
+
+    never_trained = official | moved if settings.strict else official
+    learned = {c.text[w.start : w.end] for c in pretraining for w in c.words or () if w.start}
+    analysed = [
+        word
+        for word in sorted(learned & lexicon.tests.keys())
+        if len(lexicon.tests[word].keys() & never_trained) >= settings.analysis_min_images
+    ]
+    seen_tests = sample(seen, never_trained, settings.seen_tests)
+    unseen_tests = sample(unseen, official | moved, settings.unseen_tests)
+    tested = {test.picture.id for test in seen_tests + unseen_tests}
+    gova = Gova(
+        seen=seen,
+        unseen=unseen,
+        pretraining=pretraining,
+        shots=shots,
+        seen_tests=seen_tests,
+        unseen_tests=unseen_tests,
+        validation=sample(seen, validation, settings.seen_tests),
+        analysis=sample(analysed, never_trained, settings.seen_tests),
+        fates={fate: len(members) for fate, members in sorted(fates.items())},
+        leaks={
+            "an inflected unseen word": sum(bool(words_in(c.text) & forms) for c in pretraining),
+            "the image of a test": sum(c.picture.id in tested for c in pretraining),
+        },
+    )
+    for split in ("pretraining", "seen_tests", "unseen_tests", "validation"):
+        if not getattr(gova, split):
+            raise InputError(f"gova: these settings and photographs leave {split} empty")
+    return gova
+
+
+def _spread(
+    tests: dict[str, list[Cloze]], images: Set[str], count: int, rng: random.Random
+) -> list[Cloze]:
+    """Up to `count` of a word's tests. No image gives a second until each has given one."""
+    chosen = sorted(tests.keys() & images)
+    rng.shuffle(chosen)
+    rounds = zip_longest(*(rng.sample(tests[image], len(tests[image])) for image in chosen))
+    return [test for test in chain.from_iterable(rounds) if test is not None][:count]
+
+
+def _draw_shots(
+    lexicon: Lexicon, unseen: list[str], train: Set[str], settings: GovaSettings, rng: random.Random
+) -> list[Cloze]:
+    """One shot per image. A word that is short of images shares them out with its tests."""
+    share = settings.shots / (settings.shots + settings.unseen_tests)
+    # An image with shots can give no test, so spend first those that no other word could test on.
+    uses = Counter(image for word in unseen for image in lexicon.tests[word])
+    shots = []
+    for word in unseen:
+        tests = lexicon.tests[word]
+        images = sorted(tests.keys() & train)
+        rng.shuffle(images)
+        images.sort(key=uses.__getitem__)
+        count = min(settings.shots, round(share * len(tests)))
+        shots += _spread(tests, set(images[:count]), len(images[:count]), rng)
+    return shots
+
+
+def _borrow(
+    lexicon: Lexicon,
+    wanted: dict[str, int],
+    official: Set[str],
+    free: Set[str],
+    limit: int,
+    rng: random.Random,
+) -> set[str]:
+    """Few `free` images that bring each word to its `wanted` number of test images.
+
+    A greedy cover: each turn takes the image that serves the most words still in need.
+    """
+    missing = {word: n - len(lexicon.tests[word].keys() & official) for word, n in wanted.items()}
+    serves = defaultdict(list)
+    for word in (word for word in wanted if missing[word] > 0):
+        for image in lexicon.tests[word].keys() & free:
+            serves[image].append(word)
+    candidates = rng.sample(sorted(serves), len(serves))
+    moved: set[str] = set()
+    # An image's worth only falls, so one pass for each level of worth finds the best in turn.
+    for worth in range(max(map(len, serves.values()), default=0), 0, -1):
+        for image in candidates:
+            needed = sum(missing[word] > 0 for word in serves[image])
+            if needed >= worth and image not in moved and len(moved) < limit:
+                moved.add(image)
+                for word in serves[image]:
+                    missing[word] -= 1
+    return moved

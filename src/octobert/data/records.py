@@ -1,0 +1,87 @@
+"""The records that every corpus becomes. Nothing downstream knows where they came from."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+Box = tuple[float, float, float, float]  # x0, y0, x1, y1
+Split = Literal["train", "val", "test"]
+
+
+@dataclass(frozen=True, slots=True)
+class Picture:
+    """An annotated image. Its size is the annotated one: the file may be a resized copy."""
+
+    id: str
+    path: Path | None  # None when the photograph is not on this machine
+    width: int
+    height: int
+    split: Split
+
+    def to_pixels(self, box: Box) -> Box:
+        x0, y0, x1, y1 = box
+        return x0 * self.width, y0 * self.height, x1 * self.width, y1 * self.height
+
+
+class Phrase(NamedTuple):
+    """The characters `start:end` of a caption, and their boxes as fractions of the image."""
+
+    start: int
+    end: int
+    boxes: tuple[Box, ...]
+
+
+class ContentWord(NamedTuple):
+    """A noun or an adjective, at the characters `start:end` of a caption."""
+
+    start: int
+    end: int
+    tag: str  # NOUN or ADJ
+    lemma: str
+
+
+@dataclass(frozen=True, slots=True)
+class Caption:
+    picture: Picture
+    text: str
+    phrases: tuple[Phrase, ...]  # only those that have a box
+    words: tuple[ContentWord, ...] | None = None  # None until tagged
+
+
+@dataclass(frozen=True, slots=True)
+class Cloze:
+    """One test: a caption with one word hidden, and the boxes of that word's phrase."""
+
+    caption: Caption
+    start: int
+    end: int
+    boxes: tuple[Box, ...]
+
+    @property
+    def word(self) -> str:
+        return self.caption.text[self.start : self.end]
+
+    @property
+    def picture(self) -> Picture:
+        return self.caption.picture
+
+    @property
+    def prompt(self) -> str:
+        return f"{self.caption.text[: self.start]}<mask>{self.caption.text[self.end :]}"
+
+
+@dataclass(frozen=True)
+class Corpus:
+    pictures: list[Picture]
+    captions: list[Caption]
+    boxes: int  # as annotated: a box counts once, however many captions mention it
+    notes: Counter[str] = field(default_factory=Counter)  # what was left out or mended
+
+    def counts(self) -> dict[str, int]:
+        return {
+            "images": len(self.pictures),
+            "photographs": sum(picture.path is not None for picture in self.pictures),
+            "captions": len(self.captions),
+            "boxes": self.boxes,
+        }

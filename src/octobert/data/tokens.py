@@ -1,0 +1,121 @@
+"""Captions as token ids, with each box tied to the tokens that it grounds."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from itertools import islice
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from transformers import AutoTokenizer
+
+from octobert.config import ModelSettings
+from octobert.data.records import Box, Caption, Cloze, Picture
+from octobert.data.words import words_in
+from octobert.errors import InputError
+from octobert.evaluation.metrics import pairwise_iou
+
+FUSE_AT_IOU = 0.95
+
+
+@dataclass(frozen=True, slots=True)
+class Example:
+    picture: Picture
+    ids: NDArray[np.int64]  # (tokens,), between <s> and </s>
+    boxes: NDArray[np.float32]  # (boxes, 4): x0, y0, x1, y1 as fractions
+    box_tokens: NDArray[np.bool_]  # (boxes, tokens)
+    sided: bool  # it says left or right, so it cannot be mirrored
+
+
+@dataclass(frozen=True, slots=True)
+class Masked:
+    """An example with some tokens hidden: `ids` is the model's input."""
+
+    example: Example
+    ids: NDArray[np.int64]
+    hidden: NDArray[np.bool_]  # (tokens,)
+
+
+@cache
+def load_tokenizer(name: str) -> Any:
+    return AutoTokenizer.from_pretrained(name)
+
+
+class Tokeniser:
+    """The text encoder's tokenizer, held to the length that the position head can point into."""
+
+    def __init__(self, settings: ModelSettings) -> None:
+        self.tokenizer = load_tokenizer(settings.text.name)
+        self.limit = settings.positions - 1  # the last position means "no object"
+        self.mask_id: int = self.tokenizer.mask_token_id
+        self.pad_id: int = self.tokenizer.pad_token_id
+
+    def __len__(self) -> int:
+        return len(self.tokenizer)
+
+    def decode(self, ids: Sequence[int] | NDArray[np.int64]) -> list[str]:
+        return [self.tokenizer.decode([int(token)]).strip() for token in ids]
+
+    def word_ids(self, word: str) -> list[int]:
+        """A word's tokens in the middle of a caption."""
+        return list(self.tokenizer(f" {word}", add_special_tokens=False).input_ids)
+
+    def examples(self, captions: Sequence[Caption]) -> list[Example]:
+        remaining = iter(captions)
+        examples: list[Example] = []
+        while chunk := list(islice(remaining, 2048)):  # the tokenizer's own records are large
+            examples += (example for example, _ in self._encode(chunk))
+        return examples
+
+    def clozes(self, tests: Sequence[Cloze]) -> list[Masked]:
+        """Each test with one mask for each token of its word."""
+        items = []
+        for test, (example, offsets) in zip(
+            tests, self._encode([test.caption for test in tests]), strict=True
+        ):
+            hidden = _overlaps(offsets, test.start, test.end)
+            items.append(Masked(example, np.where(hidden, self.mask_id, example.ids), hidden))
+        return items
+
+    def _encode(self, captions: list[Caption]) -> list[tuple[Example, NDArray[np.int64]]]:
+        texts = [caption.text for caption in captions]
+        encoded = self.tokenizer(texts, return_offsets_mapping=True, verbose=False)
+        results = []
+        for caption, ids, spans in zip(
+            captions, encoded.input_ids, encoded.offset_mapping, strict=True
+        ):
+            if len(ids) > self.limit:
+                raise InputError(
+                    f"A caption of image {caption.picture.id} has {len(ids)} tokens, "
+                    f"and the limit is {self.limit}: {caption.text[:60]}…"
+                )
+            offsets = np.array(spans)
+            boxes, box_tokens = _targets(caption, offsets)
+            sided = bool(words_in(caption.text) & {"left", "right"})
+            example = Example(caption.picture, np.array(ids), boxes, box_tokens, sided)
+            results.append((example, offsets))
+        return results
+
+
+def _overlaps(offsets: NDArray[np.int64], start: int, end: int) -> NDArray[np.bool_]:
+    return (offsets[:, 0] < end) & (offsets[:, 1] > start)
+
+
+def _targets(
+    caption: Caption, offsets: NDArray[np.int64]
+) -> tuple[NDArray[np.float32], NDArray[np.bool_]]:
+    """The caption's distinct boxes, each pointing at every phrase that names it."""
+    boxes: list[Box] = [box for phrase in caption.phrases for box in phrase.boxes]
+    if not boxes:
+        return np.zeros((0, 4), np.float32), np.zeros((0, len(offsets)), bool)
+    spans = [_overlaps(offsets, phrase.start, phrase.end) for phrase in caption.phrases]
+    tokens = np.repeat(spans, [len(phrase.boxes) for phrase in caption.phrases], axis=0)
+    first_twin = (pairwise_iou(boxes, boxes) >= FUSE_AT_IOU).argmax(axis=1)
+    kept = np.unique(first_twin)
+    return np.array(boxes, np.float32)[kept], (kept[:, None] == first_twin) @ tokens
+
+
+def count_tokens(examples: Sequence[Example], size: int) -> NDArray[np.int64]:
+    """How often each token id occurs, without <s> and </s>."""
+    return np.bincount(np.concatenate([example.ids[1:-1] for example in examples]), minlength=size)

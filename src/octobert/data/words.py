@@ -1,0 +1,100 @@
+"""Which words can be tested, and which become the seen and the unseen ones."""
+
+import random
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+
+from octobert.config import GovaSettings, WordRule
+from octobert.data.records import Caption, Cloze
+from octobert.errors import InputError
+
+SUFFIXES = ("s", "es", "e", "d", "ed", "ing", "er", "est")
+
+
+def words_in(text: str) -> set[str]:
+    """A caption's words in lower case. "Middle-aged" holds "aged"."""
+    return set(re.findall(r"[^\W\d_]+", text.lower()))
+
+
+def clozes_of(caption: Caption) -> list[Cloze]:
+    """A test for each noun and adjective inside a phrase that has a box.
+
+    RoBERTa gives a word other tokens when it is capitalised or opens the caption, so those uses
+    are passed over: a word then has the same tokens in all of its tests.
+    """
+    clozes = [
+        Cloze(caption, word.start, word.end, phrase.boxes)
+        for phrase in caption.phrases
+        for word in caption.words or ()
+        if phrase.start <= word.start and word.end <= phrase.end
+    ]
+    return [c for c in clozes if c.start > 0 and c.word.isalpha() and c.word.islower()]
+
+
+class Lexicon:
+    """Every testable word of some tagged captions, with its tests by image."""
+
+    def __init__(self, captions: Iterable[Caption]) -> None:
+        self.tests: dict[str, dict[str, list[Cloze]]] = defaultdict(dict)
+        lemmas: dict[str, Counter[str]] = defaultdict(Counter)
+        self.captions_with: Counter[str] = Counter()
+        for caption in captions:
+            self.captions_with.update(words_in(caption.text))
+            for cloze in clozes_of(caption):
+                self.tests[cloze.word].setdefault(caption.picture.id, []).append(cloze)
+            for word in caption.words or ():
+                lemmas[caption.text[word.start : word.end].lower()][word.lemma] += 1
+        self.lemma = {word: counts.most_common(1)[0][0] for word, counts in lemmas.items()}
+
+    def inflections(self, words: Iterable[str]) -> set[str]:
+        """The words with their plurals and comparatives."""
+        words = set(words)
+        regular = {word + suffix for word in words for suffix in ("s", "es")}
+        return words | regular | {form for form, lemma in self.lemma.items() if lemma in words}
+
+    def frequency(self, word: str) -> int:
+        """Uses in any form and any role, which is about what holding the word out would cost."""
+        return sum(self.captions_with[form] for form in self.inflections([word]))
+
+    def stems(self, words: Iterable[str]) -> set[str]:
+        """Words that share one of these may be forms of one word: "stripes" and "striped"."""
+        forms = {form for word in words for form in (word, self.lemma.get(word, word))}
+        stems = {form.removesuffix(suffix) for form in forms for suffix in SUFFIXES}
+        return forms | {stem for stem in stems if len(stem) > 2}
+
+    def choose(self, settings: GovaSettings, rng: random.Random) -> tuple[list[str], list[str]]:
+        """The seen and the unseen words. A rule never picks a form of a word on the other list."""
+        seen, unseen = settings.seen, settings.unseen
+        if isinstance(unseen, WordRule):
+            base_forms = [word for word in self.tests if self.lemma[word] == word]
+            given = [] if isinstance(seen, WordRule) else seen
+            unseen = self._draw("gova.unseen", unseen, base_forms, given, rng)
+        if isinstance(seen, WordRule):
+            seen = self._draw("gova.seen", seen, list(self.tests), unseen, rng)
+        held_out = self.inflections(unseen) if settings.strict else set(unseen)
+        if shared := sorted(held_out.intersection(seen)):
+            raise InputError(f"gova.seen: {', '.join(shared)} would be held out by gova.unseen")
+        if absent := [word for word in (*seen, *unseen) if word not in self.tests]:
+            raise InputError(
+                f"gova.seen, gova.unseen: no photograph has a boxed use of {', '.join(absent)}. "
+                "Check the spelling, add photographs, or give a rule in place of the list."
+            )
+        return sorted(set(seen)), sorted(set(unseen))
+
+    def _draw(
+        self, setting: str, rule: WordRule, words: list[str], avoid: list[str], rng: random.Random
+    ) -> list[str]:
+        taken = self.stems(avoid)
+        eligible = [
+            word
+            for word in words
+            if len(self.tests[word]) >= rule.min_images and not self.stems([word]) & taken
+        ]
+        pool = sorted(eligible, key=lambda word: (self.frequency(word), word))[: rule.pool]
+        if len(pool) < rule.count:
+            raise InputError(
+                f"{setting}: asks for {rule.count} words, but its pool holds {len(pool)} that are "
+                f"on {rule.min_images} images or more. Lower count or min_images, or raise pool."
+            )
+        return rng.sample(pool, rule.count)

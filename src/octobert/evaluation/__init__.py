@@ -1,0 +1,1 @@
+"""Cloze tests, their controls, the predictions format and the metrics."""

@@ -1,0 +1,78 @@
+"""From predictions to scores: overall, per word, and with intervals."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy.stats import bootstrap
+
+from octobert.evaluation.metrics import PROTOCOLS, log_g_ppl
+from octobert.evaluation.predictions import Prediction
+
+TOP_K = (1, 5, 10)
+HIT_IOU = 0.5
+
+
+def item_scores(predictions: Sequence[Prediction]) -> pd.DataFrame:
+    """One row per test, indexed by word and image. Every metric but log G-PPL is a column's mean."""
+    rows = []
+    for prediction in predictions:
+        row, hits = {}, {}
+        if prediction.rank is not None and prediction.log_prob is not None:
+            hits = {f"hr@{k}": prediction.rank <= k for k in TOP_K}
+            row = {**hits, "log_ppl": -prediction.log_prob}
+        if prediction.boxes is not None:
+            for protocol, overlap in PROTOCOLS.items():
+                iou = overlap(prediction.gold_boxes, prediction.boxes)
+                row |= {f"iou_{protocol}": iou, f"acc_{protocol}": iou > HIT_IOU}
+                row |= {f"g_{name}_{protocol}": hit and iou > HIT_IOU for name, hit in hits.items()}
+        rows.append(row)
+    index = [(p.word, p.image or f"item {n}") for n, p in enumerate(predictions)]
+    return pd.DataFrame(rows, pd.MultiIndex.from_tuples(index, names=["word", "image"]), dtype=float)
+
+
+def with_log_g_ppl(means: pd.DataFrame) -> pd.DataFrame:
+    """Add log G-PPL for each protocol whose mean IoU stands beside a mean log PPL."""
+    grounded = {
+        f"log_g_ppl_{protocol}": log_g_ppl(means["log_ppl"], means[f"iou_{protocol}"])
+        for protocol in PROTOCOLS
+        if {"log_ppl", f"iou_{protocol}"} <= set(means)
+    }
+    return means.assign(**grounded)
+
+
+def score(predictions: Sequence[Prediction]) -> dict[str, float]:
+    """Every metric that the predictions allow. Rates are fractions."""
+    return with_log_g_ppl(item_scores(predictions).mean().to_frame().T).iloc[0].to_dict()
+
+
+def score_words(predictions: Sequence[Prediction]) -> pd.DataFrame:
+    """One row per word: its number of tests `n`, then every metric."""
+    words = item_scores(predictions).groupby("word")
+    return pd.concat([words.size().rename("n"), with_log_g_ppl(words.mean())], axis=1)
+
+
+def score_intervals(predictions: Sequence[Prediction], resamples: int = 1000) -> pd.DataFrame:
+    """One row per metric: its `value`, and the `low` and `high` ends of a 95% bootstrap interval.
+
+    Tests on one image are not independent, so whole images are resampled. A single image gives no
+    interval.
+    """
+    scores = pd.DataFrame({"value": score(predictions), "low": np.nan, "high": np.nan})
+    images = item_scores(predictions).groupby("image")
+    if len(images) < 2:
+        return scores
+    totals, sizes = images.sum(), images.size().to_numpy()
+    sums = totals.to_numpy().T
+
+    def means(drawn: NDArray[np.int64], axis: int) -> NDArray[np.float64]:
+        return sums[:, drawn].sum(axis) / sizes[drawn].sum(axis)
+
+    draws = bootstrap(
+        (np.arange(len(sizes)),), means, n_resamples=resamples, batch=20, method="percentile", rng=0
+    ).bootstrap_distribution
+    resampled = with_log_g_ppl(pd.DataFrame(draws.T, columns=totals.columns))
+    # "nearest" does not interpolate, which an infinite log G-PPL would turn into NaN.
+    scores[["low", "high"]] = resampled.quantile([0.025, 0.975], interpolation="nearest").T
+    return scores

@@ -1,0 +1,1 @@
+"""OctoBERT (section 3.1), one file per block of the architecture."""

@@ -1,0 +1,73 @@
+"""Models on disk: safetensors files with a format version, which hold data and never code."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save_file
+from torch import Tensor
+
+from octobert.config import ModelSettings
+from octobert.errors import InputError, describe
+from octobert.model.octobert import OctoBERT
+from octobert.storage import atomic
+
+FORMAT = 1
+MODEL_FILE = "model.safetensors"
+
+
+def write_tensors(path: Path, tensors: dict[str, Tensor], facts: dict[str, Any]) -> None:
+    on_host = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
+    with atomic(path) as scratch:
+        save_file(on_host, scratch, {"octobert": json.dumps({"format": FORMAT, **facts})})
+
+
+def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    try:
+        with safe_open(path, "pt") as file:
+            facts = json.loads((file.metadata() or {}).get("octobert", "{}"))
+            names = file.keys()
+            tensors = {name: file.get_tensor(name) for name in names}
+    except (OSError, SafetensorError, ValueError) as error:
+        raise InputError(f"{path}: cannot be read as a safetensors file ({error})") from error
+    if "format" not in facts:
+        raise InputError(f"{path}: is not a model or checkpoint of this package")
+    if facts["format"] != FORMAT:
+        raise InputError(f"{path}: has format {facts['format']}, and this release reads {FORMAT}")
+    return tensors, facts
+
+
+def own_weights(model: OctoBERT) -> dict[str, Tensor]:
+    """The model's tensors, without the frozen encoders that the hub supplies by name."""
+    from_hub = []
+    if model.settings.backbone.pretrained:
+        from_hub.append("image_encoder.backbone.")
+    if model.settings.text.pretrained and model.settings.text.frozen:
+        from_hub.append("text_encoder.roberta.")
+    return {k: v for k, v in model.state_dict().items() if not k.startswith(tuple(from_hub))}
+
+
+def restore_weights(model: OctoBERT, tensors: dict[str, Tensor], source: Path) -> None:
+    expected = own_weights(model)
+    for name, tensor in expected.items():
+        if name not in tensors or tensors[name].shape != tensor.shape:
+            raise InputError(f"{source}: lacks a tensor {name} of shape {list(tensor.shape)}")
+    model.load_state_dict({name: tensors[name] for name in expected}, strict=False)
+
+
+def save_model(model: OctoBERT, path: Path) -> None:
+    write_tensors(path, own_weights(model), {"model": model.settings.model_dump()})
+
+
+def read_model(path: Path) -> OctoBERT:
+    """The model of a model file or a checkpoint, in evaluation mode."""
+    tensors, facts = read_tensors(path)
+    try:
+        settings = ModelSettings.model_validate(facts.get("model"))
+    except ValidationError as error:
+        raise InputError(f"{path}: {describe(error)}") from error
+    model = OctoBERT(settings, tensors.get("word_head.vocabulary"))
+    restore_weights(model, tensors, path)
+    return model.eval()

@@ -1,0 +1,66 @@
+"""The heads that read words and word-object alignments off the two decoders.
+
+Shapes: L layers, B captions, Q queries, T tokens, M hidden tokens, V vocabulary, D width.
+"""
+
+import torch
+from torch import Tensor, nn
+
+from octobert.config import ModelSettings
+
+
+class WordHead(nn.Module):
+    """RoBERTa's MLM head in form, but random at the start and not tied to its embeddings."""
+
+    vocabulary: Tensor  # (V,) the token id of each output row
+    row_of: Tensor  # the output row of each token id; −1 outside the vocabulary
+
+    def __init__(self, width: int, vocabulary: Tensor, token_ids: int) -> None:
+        super().__init__()
+        self.hidden = nn.Sequential(nn.Linear(width, width), nn.GELU(), nn.LayerNorm(width))
+        self.output = nn.Linear(width, len(vocabulary))
+        row_of = torch.full((token_ids,), -1)
+        row_of[vocabulary] = torch.arange(len(vocabulary))
+        self.register_buffer("vocabulary", vocabulary)
+        self.register_buffer("row_of", row_of, persistent=False)
+
+    def forward(self, states: Tensor) -> Tensor:
+        """(M, D) to (M, V) logits."""
+        return self.output(self.hidden(states)).float()
+
+
+class PositionHead(nn.Module):
+    """Each object's distribution over the caption's token positions and "no object".
+
+    The paper has one output per position. With `anchored`, a token's score is its dot product with
+    the object, which spares the model from learning to count positions.
+    """
+
+    def __init__(self, settings: ModelSettings) -> None:
+        super().__init__()
+        self.by_content = settings.anchored
+        outputs = settings.width + 1 if self.by_content else settings.positions
+        self.output = nn.Linear(settings.width, outputs)
+
+    def forward(self, objects: Tensor, text: Tensor, is_token: Tensor) -> tuple[Tensor, Tensor]:
+        """Log-probabilities of the (L, B, Q, T) tokens, and of (L, B, Q) no object."""
+        logits = self.output(objects)
+        if self.by_content:
+            scores = logits[..., :-1] @ text.mT / text.shape[-1] ** 0.5
+            scores = scores.masked_fill(~is_token[:, None], -torch.inf)
+            logits = torch.cat([scores, logits[..., -1:]], dim=-1)
+        log_probs = logits.float().log_softmax(dim=-1)
+        return log_probs[..., : text.shape[1]], log_probs[..., -1]
+
+
+class ContrastiveHead(nn.Module):
+    def __init__(self, settings: ModelSettings) -> None:
+        super().__init__()
+        self.objects = nn.Linear(settings.width, settings.contrastive_width)
+        self.text = nn.Linear(settings.width, settings.contrastive_width)
+
+    def forward(self, objects: Tensor, text: Tensor) -> Tensor:
+        """(L, B, Q, T) cosines between objects and tokens."""
+        with torch.autocast(objects.device.type, enabled=False):
+            objects = nn.functional.normalize(self.objects(objects.float()), dim=-1)
+            return objects @ nn.functional.normalize(self.text(text.float()), dim=-1).mT

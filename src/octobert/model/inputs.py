@@ -1,0 +1,115 @@
+"""The two unimodal encoders, each ending in the width of the joint space.
+
+Shapes: I images, B captions, C cells, T tokens, D width.
+"""
+
+import math
+from itertools import groupby
+from typing import NamedTuple, Self
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+from torch.nn.utils.rnn import pad_sequence
+
+from octobert.config import ModelSettings
+from octobert.model.backbone import Backbone
+from octobert.model.hub import load_transformer
+
+
+class Cells(NamedTuple):
+    """Images as sequences of grid cells, row by row."""
+
+    states: Tensor  # (I, C, D)
+    positions: Tensor  # (I, C, D)
+    boxes: Tensor  # (I, C, 4) centre x, centre y, width, height, as fractions
+    is_real: Tensor  # (I, C) False at padding
+
+
+def cell_boxes(rows: int, columns: int, device: torch.device | None = None) -> Tensor:
+    """The (rows × columns, 4) boxes that tile an image."""
+    y, x = (torch.arange(0.5, count, device=device) / count for count in (rows, columns))
+    y, x = torch.meshgrid(y, x, indexing="ij")
+    sizes = torch.full_like(x, 1 / columns), torch.full_like(y, 1 / rows)
+    return torch.stack([x, y, *sizes], dim=-1).flatten(0, 1)
+
+
+def sine_positions(boxes: Tensor, width: int) -> Tensor:
+    """DETR's 2-D positions: y then x of each cell's far corner, as interleaved sines and cosines."""
+    corners = (boxes[..., :2] + boxes[..., 2:] / 2).flip(-1)
+    periods = 10000 ** (torch.arange(width // 4, device=boxes.device) / (width // 4))
+    angles = 2 * math.pi * corners[..., None] / periods
+    return torch.stack([angles.sin(), angles.cos()], dim=-1).flatten(-3)
+
+
+class BoxEmbedding(nn.Module):
+    """A learned map of a box's Fourier features, which anchored queries and cells share."""
+
+    OCTAVES = 5
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.project = nn.Linear(4 * 2 * self.OCTAVES, width)
+
+    def forward(self, boxes: Tensor) -> Tensor:
+        frequencies = math.pi / 2 * 2 ** torch.arange(self.OCTAVES, device=boxes.device)
+        angles = (boxes[..., None] * frequencies).flatten(-2)
+        return self.project(torch.cat([angles.sin(), angles.cos()], dim=-1))
+
+
+class ImageEncoder(nn.Module):
+    """The frozen backbone and a linear map. `stack`² neighbouring features make one cell."""
+
+    def __init__(self, settings: ModelSettings) -> None:
+        super().__init__()
+        self.stack = settings.stack
+        self.backbone = Backbone(settings.backbone)
+        self.project = nn.Linear(self.backbone.channels * self.stack**2, settings.width)
+
+    def forward(self, images: list[Tensor]) -> Cells:
+        """Each image is pixels (bytes) or cached features (floats).
+
+        Only images of one shape go through the backbone together. Padded pixels would cost time,
+        and would make an image's features depend on its neighbours in the batch.
+        """
+        states: list[Tensor] = []
+        boxes: list[Tensor] = []
+        for _, alike in groupby(images, key=lambda image: image.shape):
+            grids = torch.stack(list(alike))
+            if grids.dtype == torch.uint8:
+                grids = self.backbone(grids)
+            cells = self.project(self._stacked(grids).float())
+            states += cells.flatten(1, 2).unbind()
+            boxes += [cell_boxes(*cells.shape[1:3], cells.device)] * len(cells)
+        padded, tiles = pad_sequence(states, batch_first=True), pad_sequence(boxes, batch_first=True)
+        return Cells(padded, sine_positions(tiles, padded.shape[-1]), tiles, tiles[..., 2] > 0)
+
+    def _stacked(self, grids: Tensor) -> Tensor:
+        rows, columns = (-side % self.stack for side in grids.shape[1:3])
+        if rows or columns:
+            grids = F.pad(grids, (0, 0, 0, columns, 0, rows))
+        blocks = grids.unflatten(2, (-1, self.stack)).unflatten(1, (-1, self.stack))
+        return blocks.transpose(2, 3).flatten(3)
+
+
+class TextEncoder(nn.Module):
+    """RoBERTa, or its first layers, then a linear map, LayerNorm and dropout."""
+
+    def __init__(self, settings: ModelSettings) -> None:
+        super().__init__()
+        text = self.settings = settings.text
+        self.roberta = load_transformer(
+            text.name, text.pretrained, text.layers, add_pooling_layer=False
+        ).requires_grad_(not text.frozen)
+        self.project = nn.Linear(self.roberta.config.hidden_size, settings.width)
+        self.norm = nn.LayerNorm(settings.width, eps=1e-12)
+        self.dropout = nn.Dropout(settings.dropout)
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        self.roberta.train(mode and not self.settings.frozen)
+        return self
+
+    def forward(self, ids: Tensor, is_token: Tensor) -> Tensor:
+        states = self.roberta(input_ids=ids, attention_mask=is_token).last_hidden_state
+        return self.dropout(self.norm(self.project(states)))

@@ -1,0 +1,103 @@
+"""The transformer layer that all three stacks are made of.
+
+Shapes: B captions, N and S sequence lengths, D width, H heads.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from octobert.config import ModelSettings
+
+
+class Memory(NamedTuple):
+    """What an attention reads. As in DETR, positions join the keys and not the values."""
+
+    states: Tensor  # (B, S, D)
+    positions: Tensor | None = None  # (B, S, D)
+    bias: Tensor | None = None  # broadcasts to (B, H, N, S); −∞ hides a state
+
+
+def padding_bias(is_real: Tensor) -> Tensor:
+    """(B, S) to an attention bias that hides the padding."""
+    return torch.where(is_real, 0.0, -torch.inf)[:, None, None, :]
+
+
+def _placed(states: Tensor, positions: Tensor | None) -> Tensor:
+    return states if positions is None else states + positions
+
+
+class Attention(nn.Module):
+    def __init__(self, settings: ModelSettings) -> None:
+        super().__init__()
+        self.heads, self.dropout = settings.heads, settings.dropout
+        self.query = nn.Linear(settings.width, settings.width)
+        self.key = nn.Linear(settings.width, settings.width)
+        self.value = nn.Linear(settings.width, settings.width)
+        self.output = nn.Linear(settings.width, settings.width)
+
+    def forward(self, states: Tensor, positions: Tensor | None, memory: Memory) -> Tensor:
+        query, key, value = (
+            projected.unflatten(-1, (self.heads, -1)).transpose(1, 2)
+            for projected in (
+                self.query(_placed(states, positions)),
+                self.key(_placed(memory.states, memory.positions)),
+                self.value(memory.states),
+            )
+        )
+        bias = None if memory.bias is None else memory.bias.to(query.dtype)
+        dropout = self.dropout if self.training else 0.0
+        read = F.scaled_dot_product_attention(query, key, value, bias, dropout)
+        return self.output(read.transpose(1, 2).flatten(2))
+
+
+class Layer(nn.Module):
+    """Self-attention, then attention to a memory if it is a decoder's, then a feed-forward net."""
+
+    def __init__(self, settings: ModelSettings, decoder: bool) -> None:
+        super().__init__()
+        self.pre_norm = settings.pre_norm
+        self.dropout = nn.Dropout(settings.dropout)
+        self.self_attention = Attention(settings)
+        self.self_norm = nn.LayerNorm(settings.width)
+        if decoder:
+            self.cross_attention = Attention(settings)
+            self.cross_norm = nn.LayerNorm(settings.width)
+        self.expand = nn.Linear(settings.width, settings.feed_forward)
+        self.contract = nn.Linear(settings.feed_forward, settings.width)
+        self.feed_norm = nn.LayerNorm(settings.width)
+        for parameter in self.parameters():
+            if parameter.ndim > 1:
+                nn.init.xavier_uniform_(parameter)
+
+    def forward(
+        self,
+        states: Tensor,
+        positions: Tensor | None = None,
+        bias: Tensor | None = None,
+        memory: Memory | None = None,
+    ) -> Tensor:
+        states = self._residual(
+            states,
+            self.self_norm,
+            lambda x: self.self_attention(x, positions, Memory(x, positions, bias)),
+        )
+        if memory is not None:
+            states = self._residual(
+                states, self.cross_norm, lambda x: self.cross_attention(x, positions, memory)
+            )
+        return self._residual(
+            states, self.feed_norm, lambda x: self.contract(self.dropout(self.expand(x).relu()))
+        )
+
+    def _residual(self, x: Tensor, norm: nn.Module, block: Callable[[Tensor], Tensor]) -> Tensor:
+        if self.pre_norm:
+            return x + self.dropout(block(norm(x)))
+        return norm(x + self.dropout(block(x)))
+
+
+def stack(settings: ModelSettings, depth: int, decoder: bool) -> nn.ModuleList:
+    return nn.ModuleList(Layer(settings, decoder) for _ in range(depth))

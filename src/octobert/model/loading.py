@@ -1,0 +1,43 @@
+"""Finding a model by path or by hub name."""
+
+import re
+from pathlib import Path
+
+from huggingface_hub import hf_hub_download
+
+from octobert.errors import InputError
+from octobert.model.authors import read_authors_model
+from octobert.model.files import MODEL_FILE, read_model
+from octobert.model.octobert import OctoBERT
+
+AUTHORS_FILE = "plain_model.pth"
+HUB_NAME = re.compile(r"(\w[\w-]*/\w[\w.-]*)(?:/(.+))?")
+PICKLES = (".pth", ".pt")
+
+
+def locate_model(source: str | Path) -> Path:
+    """A file, a run's folder, `OWNER/REPO` (its `plain_model.pth`) or `OWNER/REPO/FILE`."""
+    path = Path(source).expanduser()
+    if path.is_dir():
+        if not (path / MODEL_FILE).exists():
+            raise InputError(f"{path}: holds no {MODEL_FILE}. Has its training finished?")
+        return path / MODEL_FILE
+    if path.exists():
+        return path
+    named = HUB_NAME.fullmatch(str(source))
+    # A mistyped local path must not be sent to the hub.
+    if not named or Path(path.parts[0]).exists() or named[1].endswith((*PICKLES, ".safetensors")):
+        raise InputError(f"{source}: no such file")
+    repository, file = named[1], named[2] or AUTHORS_FILE
+    try:
+        return Path(hf_hub_download(repository, file))
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"{source}: no such file, and huggingface.co/{repository} did not give {file}"
+        ) from error
+
+
+def load_model(source: str | Path) -> OctoBERT:
+    """One of our models or checkpoints, or the authors', in evaluation mode."""
+    path = locate_model(source)
+    return read_authors_model(path) if path.suffix.lower() in PICKLES else read_model(path)

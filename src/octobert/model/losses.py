@@ -1,0 +1,66 @@
+"""The five losses of section 3.1, for all layers and captions at once.
+
+Shapes: L layers, B captions, Q queries, T tokens, K matched pairs.
+"""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from octobert.config import LossWeights, TrainingSettings
+from octobert.data.batches import Batch
+from octobert.model.matching import giou_cxcywh, match, matching_cost
+from octobert.model.octobert import Output
+
+
+def position_loss(output: Output, targets: Tensor, no_object_weight: float) -> Tensor:
+    """A matched query pays for each token of its box; any other pays for not saying "no object"."""
+    on_tokens = -torch.where(targets, output.token_log_probs, 0).sum(dim=-1)
+    on_nothing = -no_object_weight * output.no_object_log_probs
+    return torch.where(targets.any(dim=-1), on_tokens, on_nothing).sum()
+
+
+def contrastive_loss(logits: Tensor, targets: Tensor, is_token: Tensor) -> Tensor:
+    """The mean of object-to-token and token-to-object InfoNCE, within each caption."""
+
+    def info_nce(logits: Tensor, dim: int) -> Tensor:
+        positives = torch.where(targets, logits.log_softmax(dim), 0).sum(dim)
+        return -(positives / targets.sum(dim).clamp(min=1)).sum()
+
+    over_tokens = info_nce(logits.masked_fill(~is_token[:, None], -torch.inf), dim=-1)
+    return (over_tokens + info_nce(logits, dim=-2)) / 2
+
+
+def count_targets(batches: list[Batch]) -> Tensor:
+    """The hidden tokens and the gold boxes in some batches."""
+    tokens, boxes = sum(len(b.labels) for b in batches), sum(sum(b.box_counts) for b in batches)
+    return torch.tensor([tokens, boxes], dtype=torch.float32)
+
+
+def losses(
+    output: Output, batch: Batch, row_of: Tensor, settings: TrainingSettings, counts: Tensor
+) -> dict[str, Tensor]:
+    """Unweighted losses. The last four are summed over the object decoder's layers.
+
+    `counts` is `count_targets` of the *global* batch, so the losses of its parts add up to the loss
+    of the whole. `row_of` is the word head's.
+    """
+    tokens, boxes = counts.clamp(min=1)
+    layer, caption, query, box = match(
+        matching_cost(output, batch, settings.weights), batch.box_counts
+    )
+    predicted, gold = output.boxes[layer, caption, query], batch.boxes[caption, box]  # (K, 4)
+    targets = torch.zeros_like(output.cosines, dtype=torch.bool)  # (L, B, Q, T)
+    targets[layer, caption, query] = batch.box_tokens[caption, box]
+    similarity = output.cosines / settings.temperature
+    return {
+        "mlm": F.cross_entropy(output.word_logits, row_of[batch.labels], reduction="sum") / tokens,
+        "l1": (predicted - gold).abs().sum() / boxes,
+        "giou": (1 - giou_cxcywh(predicted[:, None], gold[:, None])).sum() / boxes,
+        "position": position_loss(output, targets, settings.no_object_weight) / boxes,
+        "contrastive": contrastive_loss(similarity, targets, batch.is_token) / boxes,
+    }
+
+
+def weighted_sum(named: dict[str, Tensor], weights: LossWeights) -> Tensor:
+    return torch.stack([getattr(weights, name) * loss for name, loss in named.items()]).sum()

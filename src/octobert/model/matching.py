@@ -1,0 +1,57 @@
+"""Hungarian matching of queries to gold boxes.
+
+Shapes: L layers, B captions, Q queries, G gold boxes, K matched pairs.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from scipy.optimize import linear_sum_assignment
+from torch import Tensor
+from torchvision.ops import box_convert, generalized_box_iou
+
+from octobert.config import LossWeights
+from octobert.data.batches import Batch
+from octobert.model.octobert import Output
+
+
+class Matches(NamedTuple):
+    """Four (K,) indices: in this layer and caption, this query answers for this gold box."""
+
+    layer: Tensor
+    caption: Tensor
+    query: Tensor
+    box: Tensor
+
+
+def giou_cxcywh(first: Tensor, second: Tensor) -> Tensor:
+    """Generalised IoU of (…, N, 4) and (…, M, 4) boxes: (…, N, M)."""
+    return generalized_box_iou(*(box_convert(b, "cxcywh", "xyxy") for b in (first, second)))
+
+
+@torch.no_grad()
+def matching_cost(output: Output, batch: Batch, weights: LossWeights) -> Tensor:
+    """(L, B, Q, G): 5 L1 − 2 GIoU − the probability on the box's tokens, at the paper's weights."""
+    gold = batch.boxes.expand(len(output.boxes), -1, -1, -1)
+    distance = (output.boxes[..., None, :] - gold[..., None, :, :]).abs().sum(dim=-1)
+    pointing = output.token_log_probs.exp() @ batch.box_tokens.mT.float()
+    overlap = giou_cxcywh(output.boxes, gold)
+    return weights.l1 * distance - weights.giou * overlap - weights.position * pointing
+
+
+def match(cost: Tensor, box_counts: list[int]) -> Matches:
+    """The cheapest one-to-one assignment in each layer and caption.
+
+    All costs reach the host in one copy. Boxes beyond the number of queries go unmatched.
+    """
+    # A diverged model must get as far as its loss, where the trainer reports it.
+    costs = cost.nan_to_num(0, 0, 0).cpu().numpy()
+    pairs = [
+        (layer, caption, query, box)
+        for layer in range(len(costs))
+        for caption, count in enumerate(box_counts)
+        for query, box in zip(*linear_sum_assignment(costs[layer, caption, :, :count]), strict=True)
+    ]
+    indices = torch.from_numpy(np.array(pairs, np.int64).reshape(-1, 4))
+    return Matches(*indices.to(cost.device, non_blocking=True).T)

@@ -1,0 +1,1 @@
+"""What the notebooks share: their set-up, drawings and tables."""

@@ -1,0 +1,64 @@
+"""Pictures with boxes on them."""
+
+import textwrap
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
+from matplotlib.patheffects import withStroke
+
+from octobert.data.images import open_image
+from octobert.data.records import Box, Caption, Cloze, Picture
+from octobert.evaluation.predictions import Prediction
+from octobert.predict import Answer
+from octobert.report.style import GOLD_BOX, PALETTE, PREDICTED_BOX
+
+
+def draw_picture(axes: Axes, picture: Picture, title: str = "") -> None:
+    """Draw in annotated pixels, which restores the shape of a squashed copy."""
+    axes.imshow(open_image(picture.path), extent=(0, picture.width, picture.height, 0))
+    lines = [textwrap.fill(line, 36) for line in title.split("\n")]
+    axes.set_title("\n".join(lines), size=8, parse_math=False)
+    axes.set_axis_off()
+
+
+def draw_boxes(axes: Axes, boxes: Iterable[Box], colour: str, label: str = "", **line: Any) -> None:
+    """Boxes in pixels, each with the label at its top left corner."""
+    halo = [withStroke(linewidth=3, foreground="white")]
+    for x0, y0, x1, y1 in boxes:
+        style = {"linewidth": 1.8, "path_effects": halo, "clip_on": False} | line
+        axes.add_artist(Rectangle((x0, y0), x1 - x0, y1 - y0, fill=False, color=colour, **style))
+        if label:
+            tag = {"facecolor": colour, "pad": 1, "linewidth": 0}
+            axes.text(x0, y0, label, size=7, color="white", va="top", bbox=tag, parse_math=False)
+
+
+def draw_caption(axes: Axes, caption: Caption) -> None:
+    """A caption's phrases, numbered in the title and on their boxes."""
+    title = caption.text
+    for number, phrase in reversed(list(enumerate(caption.phrases, start=1))):
+        words = title[phrase.start : phrase.end]
+        title = f"{title[: phrase.start]}[{number}\N{NO-BREAK SPACE}{words}]{title[phrase.end :]}"
+        boxes = map(caption.picture.to_pixels, phrase.boxes)
+        draw_boxes(axes, boxes, PALETTE[(number - 1) % len(PALETTE)], str(number))
+    draw_picture(axes, caption.picture, title)
+
+
+def draw_test(axes: Axes, test: Cloze, prediction: Prediction | None = None) -> None:
+    """A test with its gold boxes (solid), and a model's word and boxes (dashed) if given."""
+    outcome = f"answer: {test.word}" + (f"; model: {prediction.guess}" if prediction else "")
+    draw_picture(axes, test.picture, f"{test.prompt}\n{outcome}")
+    draw_boxes(axes, map(test.picture.to_pixels, test.boxes), GOLD_BOX)
+    if prediction:
+        draw_boxes(axes, prediction.boxes or [], PREDICTED_BOX, linestyle="--", path_effects=[])
+
+
+def draw_answer(image: Path, caption: str, answer: Answer) -> Figure:
+    figure = Figure(figsize=(5, 5), dpi=130, layout="constrained")
+    axes = figure.subplots()
+    draw_picture(axes, Picture(image.name, image, *open_image(image).size, "test"), caption)
+    draw_boxes(axes, answer.boxes, PREDICTED_BOX, answer.words[0][0])
+    return figure

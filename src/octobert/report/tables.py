@@ -1,0 +1,73 @@
+"""Result tables: numbers for programs (CSV), and formatted for people (Markdown and LaTeX)."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from octobert.config import ROOT
+from octobert.evaluation.predictions import Prediction
+from octobert.evaluation.scoring import score_intervals
+from octobert.report.style import MODELS
+
+HEADINGS = {
+    "g_hr@1_all": "G-HR@1",
+    "log_g_ppl_all": "log G-PPL",
+    "hr@1": "HR@1",
+    "log_ppl": "log PPL",
+    "acc_all": "All-Acc",
+    "iou_all": "All-IoU",
+    "iou_any_pred": "Any-IoU",
+}
+
+
+def published(table: str) -> pd.DataFrame:
+    """A table of the paper, with rates as fractions."""
+    return pd.read_csv(ROOT / "params" / "published" / f"{table}.csv").assign(source="published")
+
+
+def score_row(predictions: Sequence[Prediction]) -> dict[str, float]:
+    """The number of tests, and each metric with the `_low` and `_high` ends of its interval."""
+    row: dict[str, float] = {"n": len(predictions)}
+    for metric, (value, low, high) in score_intervals(predictions).iterrows():
+        row |= {f"{metric}": value, f"{metric}_low": low, f"{metric}_high": high}
+    return row
+
+
+def format_score(row: pd.Series, metric: str) -> str:
+    """A rate in percent or a logarithm, followed by its interval if it has one."""
+    scale, digits = (1, 2) if metric.startswith("log") else (100, 1)
+    numbers = (row.get(metric + end) for end in ("", "_low", "_high"))
+    value, low, high = ("" if pd.isna(x) else f"{x * scale:.{digits}f}" for x in numbers)
+    return f"{value} [{low}, {high}]" if low else value
+
+
+def readable(scores: pd.DataFrame) -> pd.DataFrame:
+    """Rows of `split`, `model`, `source`, `vocabulary` and scores, as text."""
+    rows = [
+        {
+            "Words": row["split"],
+            "Model": MODELS[row["model"]][0],
+            "Source": row["source"],
+            **{heading: format_score(row, metric) for metric, heading in HEADINGS.items()},
+            "Vocabulary": "" if pd.isna(row["log_ppl"]) else f"{row['vocabulary']:,.0f}",
+        }
+        for _, row in scores.iterrows()
+    ]
+    return pd.DataFrame(rows)
+
+
+def save_csv(table: pd.DataFrame, path: Path) -> None:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    inert = table.replace(r"^([=+\-@])", r"'\1", regex=True)
+    inert.to_csv(path, index=False, float_format="%.5g")
+
+
+def save_table(numbers: pd.DataFrame, text: pd.DataFrame, folder: Path, name: str) -> None:
+    save_csv(numbers, folder / f"{name}.csv")
+    escaped = text.replace(r"([\\|<>*_$`])", r"\\\1", regex=True)
+    markdown = escaped.to_markdown(index=False, disable_numparse=True)
+    (folder / f"{name}.md").write_text(markdown + "\n", encoding="utf-8")
+    latex = text.style.format(escape="latex").hide(axis="index").to_latex(hrules=True)
+    (folder / f"{name}.tex").write_text(latex, encoding="utf-8")

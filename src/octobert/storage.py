@@ -1,0 +1,71 @@
+"""Reading text, writing files whole or not at all, and naming results after their inputs."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import to_jsonable_python
+
+from octobert.errors import InputError, describe
+
+Record = TypeVar("Record", bound=BaseModel)
+
+
+def read_text(path: Path) -> str:
+    """A UTF-8 file, with or without a BOM and with any line ends."""
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from error
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{path}, line {line}: not UTF-8 text. Save the file as UTF-8.") from error
+
+
+def numbered_lines(path: Path) -> list[tuple[int, str]]:
+    """The lines that are not blank, each with its number in the file."""
+    lines = enumerate(read_text(path).split("\n"), start=1)
+    return [(number, line.strip()) for number, line in lines if line.strip()]
+
+
+def read_json_lines(path: Path, kind: type[Record]) -> list[tuple[int, Record]]:
+    """One validated record for each line, with its number. Keys may be in any letter case."""
+    records = []
+    for number, line in numbered_lines(path):
+        try:
+            fields = json.loads(line)
+            if not isinstance(fields, dict):
+                raise InputError(f"{path}, line {number}: each line must be one JSON object")
+            records.append((number, kind.model_validate({k.lower(): v for k, v in fields.items()})))
+        except json.JSONDecodeError as error:
+            raise InputError(f"{path}, line {number}: not JSON ({error.msg})") from error
+        except ValidationError as error:
+            raise InputError(f"{path}, line {number}: {describe(error)}") from error
+    if not records:
+        raise InputError(f"{path}: is empty")
+    return records
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield a scratch file that replaces `path` only once it is complete and on the disk."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".{os.getpid()}.partial{path.suffix}")
+    try:
+        yield scratch
+        with scratch.open("rb+") as file:
+            os.fsync(file.fileno())
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def fingerprint(*parts: object) -> str:
+    """A short name that changes whenever one of the settings or inputs does."""
+    text = json.dumps(parts, sort_keys=True, default=to_jsonable_python)
+    return hashlib.sha256(text.encode()).hexdigest()[:12]

@@ -1,0 +1,1 @@
+"""The trainer: optimisers, checkpoints and the loop."""

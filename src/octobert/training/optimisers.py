@@ -1,0 +1,82 @@
+"""AdamW, Muon, and learning rates as pure functions of the step."""
+
+from collections import defaultdict
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.optim import AdamW, Optimizer
+
+from octobert.config import TrainingSettings
+from octobert.model.layers import Layer
+from octobert.model.octobert import OctoBERT
+
+
+def orthogonalise(matrices: Tensor) -> Tensor:
+    """Push the singular values of (batch, rows ≤ columns) matrices towards 1 (Newton-Schulz)."""
+    x = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-7)
+    for _ in range(5):
+        gram = x @ x.mT
+        x = x.baddbmm(gram.baddbmm(gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
+    return x
+
+
+class Muon(Optimizer):
+    """Orthogonalised Nesterov momentum, scaled to AdamW's step size so that they share a rate.
+
+    torch's own iterates in bfloat16, which many CPUs can only emulate.
+    """
+
+    MOMENTUM = 0.95
+
+    def __init__(self, matrices: list[nn.Parameter], weight_decay: float) -> None:
+        super().__init__(matrices, {"lr": 0.0, "weight_decay": weight_decay})
+
+    @torch.no_grad()
+    def step(self, closure: Any = None) -> Any:
+        (group,) = self.param_groups
+        by_shape = defaultdict(list)
+        for matrix in group["params"]:
+            state = self.state[matrix]
+            if not state:
+                state["momentum"] = torch.zeros_like(matrix)
+            state["momentum"].lerp_(matrix.grad, 1 - self.MOMENTUM)
+            direction = matrix.grad.lerp(state["momentum"], self.MOMENTUM)
+            pair = (matrix.T, direction.T) if len(matrix) > len(matrix.T) else (matrix, direction)
+            by_shape[pair[0].shape].append(pair)
+        for (_, columns), pairs in by_shape.items():
+            matrices, directions = zip(*pairs, strict=True)
+            for matrix, update in zip(matrices, orthogonalise(torch.stack(directions)), strict=True):
+                matrix.mul_(1 - group["lr"] * group["weight_decay"])
+                matrix.sub_(update, alpha=group["lr"] * 0.2 * columns**0.5)
+
+
+def build_optimisers(
+    model: OctoBERT, settings: TrainingSettings, fused: bool = True
+) -> list[Optimizer]:
+    """AdamW for everything that trains, except the three stacks' matrices under Muon."""
+    text = [p for p in model.text_encoder.roberta.parameters() if p.requires_grad]
+    layers = [module for module in model.modules() if isinstance(module, Layer)]
+    matrices = [p for layer in layers for p in layer.parameters() if p.ndim == 2]
+    if settings.optimiser != "muon":
+        matrices = []
+    taken = set(text + matrices)
+    rest = [p for p in model.parameters() if p.requires_grad and p not in taken]
+    groups = [{"params": rest}, {"params": text, "text": True}]
+    optimisers: list[Optimizer] = [AdamW(groups, weight_decay=settings.weight_decay, fused=fused)]
+    if matrices:
+        optimisers.append(Muon(matrices, settings.weight_decay))
+    return optimisers
+
+
+def _ramp(step: int, steps: int, warmup: float, decay: float) -> float:
+    """Up over the first `warmup` share of the steps, and down over the last `decay` share."""
+    return min(1, (step + 1) / max(warmup * steps, 1), (steps - step) / max(decay * steps, 1))
+
+
+def learning_rates(step: int, settings: TrainingSettings) -> tuple[float, float]:
+    """The main rate and the text encoder's, at a step that counts from 0."""
+    main = _ramp(step, settings.steps, settings.warmup, settings.decay)
+    main *= 0.1 ** sum(step >= drop for drop in settings.drops)
+    text = _ramp(step, settings.steps, settings.text_warmup, 1 - settings.text_warmup)
+    return settings.rate * main, settings.text_rate * text

@@ -1,0 +1,106 @@
+"""The device, and the processes that train together."""
+
+import os
+import platform
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+import torch.distributed as dist
+from accelerate import PartialState
+from torch import Tensor
+
+from octobert.config import RuntimeSettings
+from octobert.errors import InputError, TrainingError
+
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
+
+def under_torchrun() -> bool:
+    return "LOCAL_RANK" in os.environ
+
+
+def is_leader() -> bool:
+    """Whether this is the one process that logs, saves and reports."""
+    return not under_torchrun() or os.environ["RANK"] == "0"
+
+
+def choose_device(device: str) -> torch.device:
+    available = torch.cuda.is_available()
+    if device == "cuda" and not available:
+        raise InputError("runtime.device is cuda, but this build of torch finds no GPU")
+    if device == "cpu" or not available:
+        return torch.device("cpu")
+    return torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
+
+
+def describe_device(device: torch.device) -> str:
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    return f"{platform.machine()} CPU, {torch.backends.cpu.get_cpu_capability()}"
+
+
+def count_processes(settings: RuntimeSettings) -> int:
+    """How many processes to start on this machine: with `auto`, one for each GPU."""
+    if settings.processes != "auto":
+        return settings.processes
+    return torch.cuda.device_count() if choose_device(settings.device).type == "cuda" else 1
+
+
+class Team:
+    """This process's place among those that torchrun started, or a team of one."""
+
+    def __init__(self, settings: RuntimeSettings) -> None:
+        self.device = choose_device(settings.device)
+        self.rank, self.size = 0, int(os.environ["WORLD_SIZE"]) if under_torchrun() else 1
+        self.leads = is_leader()
+        if self.size > 1:
+            state = PartialState(cpu=self.device.type == "cpu")
+            if state.num_processes != self.size:
+                raise TrainingError(f"Only {state.num_processes} of {self.size} processes joined")
+            self.rank = state.process_index
+            self._host_group = dist.new_group(backend="gloo")
+
+    def sum(self, values: Tensor) -> Tensor:
+        """Add up a CPU tensor over all processes. It travels beside the GPUs' queue."""
+        if self.size > 1:
+            dist.all_reduce(values, group=self._host_group)
+        return values
+
+
+@contextmanager
+def stop_requests() -> Iterator[threading.Event]:
+    """Turn Ctrl-C and SIGTERM into an event, so that the trainer can save before it stops."""
+    requested = threading.Event()
+    handled = STOP_SIGNALS if threading.current_thread() is threading.main_thread() else ()
+    before = {number: signal.signal(number, lambda *_: requested.set()) for number in handled}
+    try:
+        yield requested
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def launch(arguments: list[str], processes: int) -> None:
+    """Run an `octobert` command under torchrun, in fresh processes: never fork a kernel."""
+    command = [sys.executable, "-m", "torch.distributed.run", "--standalone"]
+    command += [f"--nproc-per-node={processes}", "-m", "octobert", *arguments]
+    env = os.environ | {"OMP_NUM_THREADS": str(max(torch.get_num_threads() // processes, 1))}
+    with (
+        stop_requests() as requested,
+        subprocess.Popen(command, env=env, stdout=subprocess.DEVNULL) as launcher,
+    ):
+        while launcher.poll() is None:
+            if requested.wait(0.2):
+                launcher.terminate()  # torchrun passes it on, and the trainers save
+                launcher.wait()
+
+
+def ignore_stop_signals(worker: int) -> None:
+    """A loader's workers must outlive the signal: the trainer shuts them down after saving."""
+    for number in STOP_SIGNALS:
+        signal.signal(number, signal.SIG_IGN)

@@ -18,19 +18,21 @@ gova:
 model:
   backbone: {name: timm/resnet18.a1_in1k, stage: 3, colour_bins: 3}
   image: {square: 128}
-  stack: 1
   width: 96
+  heads: 4
   feed_forward: 192
+  object_layers: 2
   queries: 10
 
 training:
-  steps: 1000
+  steps: 1200
   batch_size: 32
-  augmentation: {mirror: 0, shift: 0}
-  rate: 3.0e-3
+  captions_per_image: 1
+  augmentation: {mirror: 0, shift: 0, channel_dropout: 0}
   decay: 0.4
 
 runtime:
+  processes: 1
   log_every: 20
   validate_every: 200
   checkpoint_every: 200

@@ -12,13 +12,13 @@ gova:
 model:
   backbone: {name: facebook/dinov2-small, normalise: true, colour_bins: 4}
   image: {square: 196}
-  text: {layers: 0, frozen: true}
+  text: {layers: 0, frozen: true, window: 2}
   stack: 2
   width: 128
-  heads: 4
+  heads: 8
   feed_forward: 256
   encoder_layers: 2
-  object_layers: 2
+  object_layers: 3
   text_layers: 1
   queries: 14
   dropout: 0
@@ -27,22 +27,22 @@ model:
   vocabulary: corpus
 
 training:
-  steps: 9000
+  steps: 6000
   batch_size: 64
-  captions_per_image: 1
+  captions_per_image: 2
   bucket_batches: 50
-  augmentation: {mirror: 0.5, shift: 1, channel_dropout: 0}
-  weights: {mlm: 8}
-  no_object_weight: 0.5
+  augmentation: {mirror: 0.5, shift: 1, channel_dropout: 0.1}
+  weights: {mlm: 8, giou: 4, contrastive: 0.5}
+  no_object_weight: 0.2
   optimiser: muon
-  rate: 2.0e-3
+  rate: 3.0e-3
   warmup: 0.03
   decay: 0.7
   drops: []
-  weight_decay: 0.05
+  weight_decay: 0.1
 
 runtime:
-  processes: 1
+  processes: 2              # at this size, faster than one process with twice the threads
   micro_batch: 64
   workers: 0
   log_every: 50

@@ -41,6 +41,7 @@ model:
     pretrained: true
     layers: 12              # keep the first layers; 0 keeps the embeddings alone
     frozen: false
+    window: 0               # mix in this many neighbouring tokens on each side
   stack: 1                  # this many features squared make one image cell
   width: 512
   heads: 8
@@ -75,7 +76,7 @@ training:
   weights: {mlm: 32, l1: 5, giou: 2, position: 1, contrastive: 1}
   no_object_weight: 0.1
   temperature: 0.07
-  optimiser: adamw          # or muon, for the matrices of the three stacks
+  optimiser: adamw          # or muon, for the weights of the hidden linear layers
   rate: 1.0e-4
   warmup: 0                 # the share of the steps over which the rate rises from 0
   decay: 0                  # the share over which it falls to 0 at the end
@@ -88,7 +89,7 @@ training:
 
 runtime:                    # a run resumes across changes to these
   device: auto              # or cpu, cuda
-  processes: auto           # on this machine; auto is one per GPU
+  processes: auto           # on this machine; auto is one per GPU, which is also the most
   micro_batch: 16           # captions per forward pass; gradients accumulate up to the batch
   workers: 4                # processes that read images ahead, per trainer
   compile: false            # torch.compile the transformer layers

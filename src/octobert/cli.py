@@ -111,7 +111,9 @@ def build_parser() -> argparse.ArgumentParser:
     def command(name: str, action: Any, purpose: str, profile: str = "") -> argparse.ArgumentParser:
         own = commands.add_parser(name, help=purpose, description=purpose)
         own.set_defaults(action=action)
-        own.add_argument("--json", action="store_true", default=argparse.SUPPRESS, help="print JSON")
+        own.add_argument(
+            "--json", action="store_true", default=argparse.SUPPRESS, help="print JSON"
+        )
         if profile:
             own.add_argument("--profile", default=profile, help=f"name or .yml file ({profile})")
             own.add_argument("--data", type=Path, metavar="DIR", help="Flickr30K Entities")

@@ -91,6 +91,7 @@ class TextSettings(Settings):
     pretrained: bool
     layers: NonNegativeInt
     frozen: bool
+    window: NonNegativeInt
 
 
 class ModelSettings(Settings):
@@ -248,9 +249,20 @@ def _read_profile(path: Path, descendants: tuple[Path, ...]) -> dict[str, Any]:
     return merge(_read_profile(_locate(str(parent), path.parent), (*descendants, path)), settings)
 
 
+class _Loader(yaml.SafeLoader):
+    """PyYAML would let a second `training:` silently replace the first."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        names = [key.value for key, _ in node.value]
+        for place, (key, _) in enumerate(node.value):
+            if key.value in names[:place]:
+                raise yaml.MarkedYAMLError(None, None, f"{key.value} is set twice", key.start_mark)
+        return super().construct_mapping(node, deep)
+
+
 def _parse_yaml(text: str, source: str) -> Any:
     try:
-        return yaml.safe_load(text)
+        return yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise InputError(f"{source}, line {line}: {error.problem}") from error

@@ -74,7 +74,9 @@ def _execute(notebook: Path, target: Path, parameters: dict[str, Any]) -> None:
     try:
         papermill.execute_notebook(*paths, parameters, progress_bar=False, stderr_file=sys.stderr)
     except papermill.PapermillExecutionError as error:
-        raise OctobertError(f"{error.ename}: {error.evalue}\nThe full trace is in {target}") from error
+        raise OctobertError(
+            f"{error.ename}: {error.evalue}\nThe full trace is in {target}"
+        ) from error
     except DeadKernelError as error:
         raise OctobertError(
             f"{notebook.name} was stopped or ran out of memory. The same command resumes."

@@ -114,8 +114,9 @@ class Study:
         if self.profile.model.image.square is None:
             return None
         features = FeatureCache(self.cache, self.profile.model)
+        pictures = [caption.picture for caption in self.captions]
         with self._building():
-            features.fill((caption.picture for caption in self.captions), self.device)
+            features.fill(pictures, self.device)
         return features
 
     def run(self, variant: str = "octobert") -> Run:
@@ -145,7 +146,9 @@ class Study:
         source = self.profile.checkpoint
         return load_model(source) if source else self.train().model()
 
-    def test(self, model: OctoBERT, tests: Sequence[Cloze], wrong: bool = False) -> list[Prediction]:
+    def test(
+        self, model: OctoBERT, tests: Sequence[Cloze], wrong: bool = False
+    ) -> list[Prediction]:
         """A model's predictions. With `wrong`, it is shown another test's picture."""
         own, theirs = self.profile.model, model.settings
         same_eyes = (own.backbone, own.image) == (theirs.backbone, theirs.image)

@@ -83,6 +83,8 @@ def draw(scene: list[Cluster], side: int, rng: random.Random) -> Image.Image:
     for cluster in scene:
         for x0, y0, x1, y1 in cluster.boxes:
             mask = silhouettes()[cluster.kind.name].resize((x1 - x0, y1 - y0))
-            shade = tuple(max(0, min(255, c + rng.randint(-16, 16))) for c in COLOURS[cluster.colour])
+            shade = tuple(
+                max(0, min(255, c + rng.randint(-16, 16))) for c in COLOURS[cluster.colour]
+            )
             image.paste(shade, (x0, y0), ImageOps.mirror(mask) if rng.random() < 0.5 else mask)
     return image

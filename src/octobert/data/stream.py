@@ -31,6 +31,9 @@ class Group(NamedTuple):
     view: View | None  # None with cached features
 
 
+Slot = tuple[int, Group]  # a caption's index, and its group
+
+
 def mask_tokens(
     example: Example,
     settings: TrainingSettings,
@@ -70,7 +73,7 @@ class Stream:
         self.tokeniser = Tokeniser(profile.model)
         # Noise comes from the captions' own tokens, so it never brings in an unseen word.
         self.replacements = np.flatnonzero(count_tokens(examples, len(self.tokeniser)))
-        self._epoch: tuple[int, list[list[tuple[int, Group]]]] = -1, []
+        self._epoch: tuple[int, list[list[Slot]]] = -1, []
 
     def __len__(self) -> int:
         return self.settings.steps
@@ -81,18 +84,18 @@ class Stream:
         parts = np.array_split(own, -(-len(own) // self.profile.runtime.micro_batch))
         return [self._batch(step, [slots[slot] for slot in part]) for part in parts]
 
-    def plan(self, step: int) -> list[tuple[int, Group]]:
-        """The step's global batch: each caption's index, with its group."""
+    def plan(self, step: int) -> list[Slot]:
+        """The step's global batch."""
         epoch, batch = divmod(step, len(self.examples) // self.settings.batch_size)
         if self._epoch[0] != epoch:
-            self._epoch = epoch, self._plan_epoch(epoch)
+            self._epoch = epoch, self.plan_epoch(epoch)
         return self._epoch[1][batch]
 
-    def _rng(self, *keys: int) -> np.random.Generator:
+    def rng(self, *keys: int) -> np.random.Generator:
         return np.random.default_rng([self.profile.seed, *keys])
 
-    def _plan_epoch(self, epoch: int) -> list[list[tuple[int, Group]]]:
-        rng = self._rng(ORDER, epoch)
+    def plan_epoch(self, epoch: int) -> list[list[Slot]]:
+        rng = self.rng(ORDER, epoch)
         size, sharing = self.settings.batch_size, self.settings.captions_per_image
         by_image = defaultdict(list)
         for index in rng.permutation(len(self.examples)).tolist():
@@ -116,7 +119,7 @@ class Stream:
         picture, image = self.examples[members[0]].picture, self.profile.model.image
         return Group(members, random_view(picture, boxes, image, self.settings.augmentation, rng))
 
-    def _bucket(self, slot: tuple[int, Group]) -> tuple[int, int, int]:
+    def _bucket(self, slot: Slot) -> tuple[int, int, int]:
         """Like shapes, then like lengths, go together. The sort is stable, so groups stay whole."""
         members, view = slot[1]
         length = max(len(self.examples[index].ids) for index in members)
@@ -124,13 +127,13 @@ class Stream:
             return 0, 0, length
         return view.height // SHAPE_BUCKET, view.width // SHAPE_BUCKET, length
 
-    def _batch(self, step: int, slots: list[tuple[int, Group]]) -> Batch:
+    def _batch(self, step: int, slots: list[Slot]) -> Batch:
         items, images, image_of = [], [], []
         for group, own in groupby(slots, key=lambda slot: slot[1]):
             image, boxes = self._look(step, group)
             for index, _ in own:
                 example = replace(self.examples[index], boxes=boxes[group.members.index(index)])
-                rng = self._rng(MASKS, step, index)
+                rng = self.rng(MASKS, step, index)
                 mask_id = self.tokeniser.mask_id
                 items.append(mask_tokens(example, self.settings, mask_id, self.replacements, rng))
                 image_of.append(len(images))
@@ -146,5 +149,5 @@ class Stream:
             return read_pixels(picture, group.view), [boxes_in_crop(own, crop) for own in boxes]
         assert self.features is not None
         sided = any(example.sided for example in examples)
-        rng = self._rng(GRIDS, step, group.members[0])
+        rng = self.rng(GRIDS, step, group.members[0])
         return augment_grid(self.features[picture], boxes, sided, self.settings.augmentation, rng)

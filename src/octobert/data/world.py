@@ -42,7 +42,10 @@ def generate_world(settings: WorldSettings, cache: Path) -> Corpus:
     pictures, captions = [], []
     for number, scene in enumerate(tqdm(scenes, "Scenes", leave=False, delay=3)):
         path, split = folder / f"{number:06}.png", SPLIT_CYCLE[number % len(SPLIT_CYCLE)]
-        picture, rng = Picture(path.stem, path, settings.size, settings.size, split), streams[number]
+        picture, rng = (
+            Picture(path.stem, path, settings.size, settings.size, split),
+            streams[number],
+        )
         pictures.append(picture)
         captions += [describe(scene, picture, rng) for _ in range(settings.captions_per_scene)]
         if not path.exists():

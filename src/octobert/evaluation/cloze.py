@@ -37,7 +37,10 @@ def word_outcome(log_probs: Tensor, rows: Tensor) -> tuple[int, float]:
 
 
 def cloze_batch(
-    model: OctoBERT, items: Sequence[Masked], shown: Sequence[Picture], features: FeatureCache | None
+    model: OctoBERT,
+    items: Sequence[Masked],
+    shown: Sequence[Picture],
+    features: FeatureCache | None,
 ) -> Batch:
     """A batch without augmentation, in which each item is shown its picture in `shown`."""
     pictures = list(dict.fromkeys(shown))

@@ -15,7 +15,9 @@ def pairwise_iou(first: Boxes, second: Boxes) -> NDArray[np.float64]:
     a, b = np.array(first, float)[:, None], np.array(second, float)[None]
     sides = np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2])
     shared = sides.clip(min=0).prod(axis=-1)
-    union = (a[..., 2:] - a[..., :2]).prod(axis=-1) + (b[..., 2:] - b[..., :2]).prod(axis=-1) - shared
+    union = (
+        (a[..., 2:] - a[..., :2]).prod(axis=-1) + (b[..., 2:] - b[..., :2]).prod(axis=-1) - shared
+    )
     return np.divide(shared, union, out=np.zeros_like(shared), where=union > 0)
 
 

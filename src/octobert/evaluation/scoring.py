@@ -15,7 +15,7 @@ HIT_IOU = 0.5
 
 
 def item_scores(predictions: Sequence[Prediction]) -> pd.DataFrame:
-    """One row per test, indexed by word and image. Every metric but log G-PPL is a column's mean."""
+    """One row per test, by word and image. Every metric but log G-PPL is a column's mean."""
     rows = []
     for prediction in predictions:
         row, hits = {}, {}
@@ -29,7 +29,9 @@ def item_scores(predictions: Sequence[Prediction]) -> pd.DataFrame:
                 row |= {f"g_{name}_{protocol}": hit and iou > HIT_IOU for name, hit in hits.items()}
         rows.append(row)
     index = [(p.word, p.image or f"item {n}") for n, p in enumerate(predictions)]
-    return pd.DataFrame(rows, pd.MultiIndex.from_tuples(index, names=["word", "image"]), dtype=float)
+    return pd.DataFrame(
+        rows, pd.MultiIndex.from_tuples(index, names=["word", "image"]), dtype=float
+    )
 
 
 def with_log_g_ppl(means: pd.DataFrame) -> pd.DataFrame:

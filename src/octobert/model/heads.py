@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from octobert.config import ModelSettings
+from octobert.model.layers import full_precision
 
 
 class WordHead(nn.Module):
@@ -61,6 +62,6 @@ class ContrastiveHead(nn.Module):
 
     def forward(self, objects: Tensor, text: Tensor) -> Tensor:
         """(L, B, Q, T) cosines between objects and tokens."""
-        with torch.autocast(objects.device.type, enabled=False):
+        with full_precision(objects):
             objects = nn.functional.normalize(self.objects(objects.float()), dim=-1)
             return objects @ nn.functional.normalize(self.text(text.float()), dim=-1).mT

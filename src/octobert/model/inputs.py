@@ -15,6 +15,7 @@ from torch.nn.utils.rnn import pad_sequence
 from octobert.config import ModelSettings
 from octobert.model.backbone import Backbone
 from octobert.model.hub import load_transformer
+from octobert.model.layers import full_precision
 
 
 class Cells(NamedTuple):
@@ -35,7 +36,7 @@ def cell_boxes(rows: int, columns: int, device: torch.device | None = None) -> T
 
 
 def sine_positions(boxes: Tensor, width: int) -> Tensor:
-    """DETR's 2-D positions: y then x of each cell's far corner, as interleaved sines and cosines."""
+    """DETR's 2-D positions: sines and cosines of each cell's far y, then of its far x."""
     corners = (boxes[..., :2] + boxes[..., 2:] / 2).flip(-1)
     periods = 10000 ** (torch.arange(width // 4, device=boxes.device) / (width // 4))
     angles = 2 * math.pi * corners[..., None] / periods
@@ -65,6 +66,8 @@ class ImageEncoder(nn.Module):
         self.stack = settings.stack
         self.backbone = Backbone(settings.backbone)
         self.project = nn.Linear(self.backbone.channels * self.stack**2, settings.width)
+        # In a pre-norm stack nothing else would stop these states from drowning the layers' own.
+        self.norm = nn.LayerNorm(settings.width) if settings.pre_norm else nn.Identity()
 
     def forward(self, images: list[Tensor]) -> Cells:
         """Each image is pixels (bytes) or cached features (floats).
@@ -75,13 +78,17 @@ class ImageEncoder(nn.Module):
         states: list[Tensor] = []
         boxes: list[Tensor] = []
         for _, alike in groupby(images, key=lambda image: image.shape):
-            grids = torch.stack(list(alike))
+            with full_precision(images[0]):  # bfloat16 autocast refuses to stack float16
+                grids = torch.stack(list(alike))
             if grids.dtype == torch.uint8:
                 grids = self.backbone(grids)
-            cells = self.project(self._stacked(grids).float())
+            cells = self.norm(self.project(self._stacked(grids).float()))
             states += cells.flatten(1, 2).unbind()
             boxes += [cell_boxes(*cells.shape[1:3], cells.device)] * len(cells)
-        padded, tiles = pad_sequence(states, batch_first=True), pad_sequence(boxes, batch_first=True)
+        padded, tiles = (
+            pad_sequence(states, batch_first=True),
+            pad_sequence(boxes, batch_first=True),
+        )
         return Cells(padded, sine_positions(tiles, padded.shape[-1]), tiles, tiles[..., 2] > 0)
 
     def _stacked(self, grids: Tensor) -> Tensor:
@@ -93,7 +100,11 @@ class ImageEncoder(nn.Module):
 
 
 class TextEncoder(nn.Module):
-    """RoBERTa, or its first layers, then a linear map, LayerNorm and dropout."""
+    """RoBERTa, or its first layers, then a linear map, LayerNorm and dropout.
+
+    With a `window`, each token also reads its neighbours. That is most of what RoBERTa's first
+    layer would add to the embeddings, at a fiftieth of the cost.
+    """
 
     def __init__(self, settings: ModelSettings) -> None:
         super().__init__()
@@ -102,6 +113,8 @@ class TextEncoder(nn.Module):
             text.name, text.pretrained, text.layers, add_pooling_layer=False
         ).requires_grad_(not text.frozen)
         self.project = nn.Linear(self.roberta.config.hidden_size, settings.width)
+        if text.window:
+            self.neighbours = nn.Linear((2 * text.window + 1) * settings.width, settings.width)
         self.norm = nn.LayerNorm(settings.width, eps=1e-12)
         self.dropout = nn.Dropout(settings.dropout)
 
@@ -112,4 +125,8 @@ class TextEncoder(nn.Module):
 
     def forward(self, ids: Tensor, is_token: Tensor) -> Tensor:
         states = self.roberta(input_ids=ids, attention_mask=is_token).last_hidden_state
-        return self.dropout(self.norm(self.project(states)))
+        states = self.project(states)
+        if reach := self.settings.window:
+            padded = F.pad(states * is_token[..., None], (0, 0, reach, reach))
+            states = states + self.neighbours(padded.unfold(1, 2 * reach + 1, 1).flatten(2))
+        return self.dropout(self.norm(states))

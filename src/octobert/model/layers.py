@@ -26,6 +26,11 @@ def padding_bias(is_real: Tensor) -> Tensor:
     return torch.where(is_real, 0.0, -torch.inf)[:, None, None, :]
 
 
+def full_precision(like: Tensor) -> torch.autocast:
+    """Suspend autocast: bfloat16 would round a coordinate or a cosine to 1 part in 256."""
+    return torch.autocast(like.device.type, enabled=False)
+
+
 def _placed(states: Tensor, positions: Tensor | None) -> Tensor:
     return states if positions is None else states + positions
 

@@ -11,22 +11,36 @@ from torch import Tensor, nn
 
 from octobert.config import ModelSettings
 from octobert.model.inputs import BoxEmbedding, cell_boxes
-from octobert.model.layers import Memory, stack
+from octobert.model.layers import Memory, full_precision, stack
+
+COVER_SPREAD = 0.5
 
 
-def gaussian_bias(anchors: Tensor, cells: Tensor, heads: int) -> Tensor:
-    """(B, H, Q, C) attention biases that fall off around each anchor box.
-
-    The heads range from narrow to so wide that they see the whole image.
-    """
+def nearness(anchors: Tensor, cells: Tensor) -> Tensor:
+    """(B, Q, C) log-Gaussians around the anchor boxes, each as wide as its box plus a cell."""
     anchors, cells = anchors[:, :, None], cells[:, None]
     offsets = (cells[..., :2] - anchors[..., :2]) / (anchors[..., 2:] + cells[..., 2:])
-    spreads = torch.logspace(-2, 1, heads, base=2, device=anchors.device).view(-1, 1, 1)
-    return -offsets.square().sum(dim=-1)[:, None] / (2 * spreads**2)
+    return -offsets.square().sum(dim=-1) / 2
+
+
+def box_of_cells(weights: Tensor, cells: Tensor) -> Tensor:
+    """The (B, Q, 4) boxes with the mean and variance of (B, Q, C) distributions over the cells.
+
+    A uniform distribution of width w has variance w² / 12, so equal weights on a rectangle of
+    cells give back that rectangle.
+    """
+    centres = weights @ cells[..., :2]
+    variances = (weights @ cells[..., :2].square() - centres.square()).clamp(min=0)
+    sizes = (12 * variances + weights @ cells[..., 2:].square()).sqrt()
+    return torch.cat([centres, sizes], dim=-1)
 
 
 class ObjectDecoder(nn.Module):
-    """DETR's decoder. When `anchored`, each query holds a box that every layer refines."""
+    """DETR's decoder.
+
+    When `anchored`, each query holds a box and attends around it. After every layer it picks the
+    nearby cells that resemble it, and its next box is theirs plus the box head's correction.
+    """
 
     def __init__(self, settings: ModelSettings) -> None:
         super().__init__()
@@ -41,6 +55,7 @@ class ObjectDecoder(nn.Module):
         )
         if self.anchored:
             self.embed_box = BoxEmbedding(width)
+            self.cover = nn.Linear(width, width)
             self.anchors = nn.Parameter(_first_anchors(settings.queries).logit())
             nn.init.zeros_(last.weight)
             nn.init.zeros_(last.bias)
@@ -58,27 +73,32 @@ class ObjectDecoder(nn.Module):
             states = layer(states, queries, memory=memory)
             objects.append(self.norm(states))
         embeddings = torch.stack(objects)
-        return embeddings, self._box_logits(embeddings).sigmoid()
+        with full_precision(embeddings):
+            return embeddings, self.box_head(embeddings.float()).sigmoid()
 
     def _refine(self, states: Tensor, memory: Memory, cells: Tensor) -> tuple[Tensor, Tensor]:
-        logits = self.anchors.expand(len(states), -1, -1)
+        assert memory.bias is not None
+        count = cells.shape[1]
+        # The heads range from narrow to so wide that they see the whole image.
+        spreads = torch.logspace(-2, 1, self.heads, base=2, device=cells.device).view(-1, 1, 1)
+        anchors = self.anchors.sigmoid().expand(len(states), -1, -1)
         objects, boxes = [], []
         for layer in self.layers:
-            anchors = logits.detach().sigmoid()
-            positions = self.embed_box(anchors)
-            bias = gaussian_bias(anchors, cells, self.heads)
-            bias = F.pad(bias, (0, memory.states.shape[1] - cells.shape[1])) + memory.bias
-            states = layer(states + positions, positions, memory=memory._replace(bias=bias))
+            positions, near = self.embed_box(anchors), nearness(anchors.detach(), cells)
+            bias = F.pad(near[:, None] / spreads**2, (0, memory.states.shape[1] - count))
+            states = layer(
+                states + positions, positions, memory=memory._replace(bias=bias + memory.bias)
+            )
             objects.append(self.norm(states))
-            logits = logits + self._box_logits(objects[-1])
-            boxes.append(logits.sigmoid())
-            logits = logits.detach()
+            likeness = (
+                self.cover(objects[-1]) @ memory.states[:, :count].mT / states.shape[-1] ** 0.5
+            )
+            covering = likeness + near / COVER_SPREAD**2 + memory.bias[:, 0, :, :count]
+            with full_precision(cells):
+                rough = box_of_cells(covering.softmax(dim=-1), cells).clamp(0.03, 0.97).logit()
+                boxes.append((rough + self.box_head(objects[-1].float())).sigmoid())
+            anchors = boxes[-1].detach()
         return torch.stack(objects), torch.stack(boxes)
-
-    def _box_logits(self, objects: Tensor) -> Tensor:
-        # bfloat16 would round a coordinate to about 1 part in 256.
-        with torch.autocast(objects.device.type, enabled=False):
-            return self.box_head(objects.float())
 
 
 def _first_anchors(count: int) -> Tensor:

@@ -53,7 +53,9 @@ class OctoBERT(nn.Module):
         return self.word_head.vocabulary.device
 
     def forward(self, batch: Batch) -> Output:
-        cells = Cells._make(part[batch.image_of] for part in self.image_encoder(batch.images))
+        # Unlike indexing, index_select adds up an image's gradients in a fixed order on a CPU.
+        images = self.image_encoder(batch.images)
+        cells = Cells._make(part.index_select(0, batch.image_of) for part in images)
         joint = self.encode(cells, self.text_encoder(batch.ids, batch.is_token), batch.is_token)
         objects, boxes = self.object_decoder(joint, cells.boxes)
 

@@ -8,7 +8,6 @@ from torch import Tensor, nn
 from torch.optim import AdamW, Optimizer
 
 from octobert.config import TrainingSettings
-from octobert.model.layers import Layer
 from octobert.model.octobert import OctoBERT
 
 
@@ -46,7 +45,9 @@ class Muon(Optimizer):
             by_shape[pair[0].shape].append(pair)
         for (_, columns), pairs in by_shape.items():
             matrices, directions = zip(*pairs, strict=True)
-            for matrix, update in zip(matrices, orthogonalise(torch.stack(directions)), strict=True):
+            for matrix, update in zip(
+                matrices, orthogonalise(torch.stack(directions)), strict=True
+            ):
                 matrix.mul_(1 - group["lr"] * group["weight_decay"])
                 matrix.sub_(update, alpha=group["lr"] * 0.2 * columns**0.5)
 
@@ -54,12 +55,14 @@ class Muon(Optimizer):
 def build_optimisers(
     model: OctoBERT, settings: TrainingSettings, fused: bool = True
 ) -> list[Optimizer]:
-    """AdamW for everything that trains, except the three stacks' matrices under Muon."""
+    """AdamW for everything that trains, except the hidden layers' weights under Muon."""
     text = [p for p in model.text_encoder.roberta.parameters() if p.requires_grad]
-    layers = [module for module in model.modules() if isinstance(module, Layer)]
-    matrices = [p for layer in layers for p in layer.parameters() if p.ndim == 2]
-    if settings.optimiser != "muon":
-        matrices = []
+    matrices = []
+    if settings.optimiser == "muon":
+        outputs = [model.word_head.output.weight, model.object_decoder.box_head[-1].weight]
+        excluded = {*text, *outputs}
+        weights = [module.weight for module in model.modules() if isinstance(module, nn.Linear)]
+        matrices = [w for w in weights if w.requires_grad and w not in excluded]
     taken = set(text + matrices)
     rest = [p for p in model.parameters() if p.requires_grad and p not in taken]
     groups = [{"params": rest}, {"params": text, "text": True}]

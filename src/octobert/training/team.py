@@ -45,10 +45,11 @@ def describe_device(device: torch.device) -> str:
 
 
 def count_processes(settings: RuntimeSettings) -> int:
-    """How many processes to start on this machine: with `auto`, one for each GPU."""
-    if settings.processes != "auto":
-        return settings.processes
-    return torch.cuda.device_count() if choose_device(settings.device).type == "cuda" else 1
+    """How many processes to start on this machine. GPUs get one each at most."""
+    if choose_device(settings.device).type == "cpu":
+        return 1 if settings.processes == "auto" else settings.processes
+    gpus = torch.cuda.device_count()
+    return gpus if settings.processes == "auto" else min(settings.processes, gpus)
 
 
 class Team:

@@ -144,7 +144,9 @@ class _Loop:
             raise self._diverged("weights")
 
     def _diverged(self, what: str) -> TrainingError:
-        kept = f"The checkpoint of step {self.saved} is intact" if self.saved else "Nothing was saved"
+        kept = (
+            f"The checkpoint of step {self.saved} is intact" if self.saved else "Nothing was saved"
+        )
         return TrainingError(
             f"The {what} stopped being finite by step {self.done}. {kept} in {self.run.folder}. "
             "Try a lower training.rate, or training.precision=float32."

@@ -1,0 +1,160 @@
+"""The benchmark: the trainer's step against the plain step, on the same captions and views."""
+
+import random
+import time
+from collections.abc import Callable, Mapping
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import torch
+from torch.utils.flop_counter import FlopCounterMode
+from tqdm import tqdm
+
+from octobert.config import Profile, load_profile
+from octobert.data.batches import Batch
+from octobert.data.features import FeatureCache
+from octobert.data.flickr import read_flickr
+from octobert.data.records import Caption
+from octobert.data.stream import Stream
+from octobert.data.tokens import Tokeniser, count_tokens
+from octobert.data.world import generate_world
+from octobert.errors import InputError
+from octobert.model.losses import count_targets
+from octobert.model.octobert import OctoBERT
+from octobert.training.learner import Learner
+from octobert.training.plain import PlainLearner, PlainOctoBERT, PlainStream
+from octobert.training.team import Team, describe_device
+
+# On a CPU a step of 128 captions at the paper's sizes would take the plain side ten minutes.
+CPU_BATCH, CPU_PLAIN_MICRO_BATCH = 20, 4
+
+
+def bench(
+    data: Path | None = None,
+    profile: str = "paper",
+    overrides: Mapping[str, Any] | None = None,
+    images: int | None = None,
+) -> dict[str, Any]:
+    """Captions per second of both steps on one device. Without `data`, on generated scenes."""
+    settings = load_profile(profile, overrides)
+    team = Team(settings.runtime)
+    with TemporaryDirectory() as folder:
+        cache = Path(folder)
+        captions = _captions(data, cache)
+        timed = _Workload(settings, captions, images, team, cache)
+        seconds = timed.race()
+        flops, matmul_gflops = timed.flops(), _matmul_gflops(team.device, timed.tuned.dtype)
+        results = {
+            "profile": settings.name,
+            "data": "Flickr30K Entities" if data else "generated scenes",
+            "device": describe_device(team.device),
+            "threads": torch.get_num_threads(),
+            "captions": timed.captions,
+            "plain_captions_per_s": timed.captions / seconds["plain"],
+            "tuned_captions_per_s": timed.captions / seconds["tuned"],
+            "speedup": seconds["plain"] / seconds["tuned"],
+            "tuned_gflops": flops / seconds["tuned"] / 1e9,
+            "matmul_gflops": matmul_gflops,
+        }
+        if settings.name == "paper":
+            small = _Workload(load_profile("flickr-cpu"), captions, None, team, cache)
+            results["flickr_cpu_captions_per_s"] = small.captions / small.race(plain=False)["tuned"]
+    return {name: round(v, 3) if isinstance(v, float) else v for name, v in results.items()}
+
+
+def _captions(data: Path | None, cache: Path) -> list[Caption]:
+    if data is not None:
+        corpus = read_flickr(data)
+    else:
+        changes = {"world": {"scenes": 400, "captions_per_scene": 5}}
+        world = load_profile("demo", changes).world
+        assert world is not None
+        corpus = generate_world(world, cache)
+    return [c for c in corpus.captions if c.picture.path and c.picture.split == "train"]
+
+
+class _Workload:
+    """One epoch over all the captions of a seeded sample of the images."""
+
+    def __init__(
+        self, profile: Profile, captions: list[Caption], images: int | None, team: Team, cache: Path
+    ) -> None:
+        self.team, self.profile, self.plain_profile = team, profile, profile
+        cached, on_cpu = profile.model.image.square is not None, team.device.type == "cpu"
+        if on_cpu and not cached:
+            sizes = {
+                "training.batch_size": min(profile.training.batch_size, CPU_BATCH),
+                "runtime.micro_batch": profile.training.captions_per_image,
+            }
+            self.profile = profile.changed(sizes)
+            self.plain_profile = self.profile.changed(
+                {"runtime.micro_batch": CPU_PLAIN_MICRO_BATCH}
+            )
+        if images is None:
+            images = 8 if on_cpu and not cached else 128
+        pictures = list(dict.fromkeys(caption.picture for caption in captions))
+        if not 0 < images <= len(pictures):
+            raise InputError(f"--images is {images}, and there are {len(pictures)} to train on")
+        chosen = set(random.Random(profile.seed).sample(pictures, images))
+
+        tokeniser, self.vocabulary, self.features = Tokeniser(profile.model), None, None
+        self.examples = tokeniser.examples([c for c in captions if c.picture in chosen])
+        if profile.model.vocabulary == "corpus":
+            counts = count_tokens(tokeniser.examples(captions), len(tokeniser))
+            self.vocabulary = torch.from_numpy(counts.nonzero()[0])
+        if cached:
+            self.features = FeatureCache(cache, profile.model)
+            self.features.fill(chosen, team.device)
+        self.steps = self._epoch(Stream(self.examples, self.profile, self.features))
+        self.captions = sum(len(batch.ids) for step in self.steps for batch in step)
+        self.tuned = Learner(OctoBERT(profile.model, self.vocabulary), self.profile, team)
+
+    def race(self, plain: bool = True) -> dict[str, float]:
+        """Each side's seconds. They take turns, so that a slow spell of the machine hits both."""
+        sides: dict[str, tuple[Learner, list[list[Batch]]]] = {"tuned": (self.tuned, self.steps)}
+        if plain:
+            model = PlainOctoBERT(self.profile.model, self.vocabulary)
+            stream = PlainStream(self.examples, self.plain_profile, self.features)
+            sides["plain"] = PlainLearner(model, self.profile, self.team), self._epoch(stream)
+        for learner, steps in sides.values():
+            # A GPU tunes its kernels for each new shape. A CPU needs only its memory touched.
+            for batches in steps if self.team.device.type == "cuda" else [steps[0][:1]]:
+                _update(learner, batches)
+        seconds = dict.fromkeys(sides, 0.0)
+        for step in tqdm(range(len(self.steps)), "Timing", leave=False):
+            for name, (learner, steps) in sides.items():
+                seconds[name] += _time(partial(_update, learner, steps[step]), self.team.device)
+        return seconds
+
+    def flops(self) -> int:
+        """Matrix products, convolutions and attention of the tuned side, forward and backward."""
+        with FlopCounterMode(display=False) as counter:
+            for batches in self.steps:
+                _update(self.tuned, batches)
+        return counter.get_total_flops()
+
+    def _epoch(self, stream: Stream) -> list[list[Batch]]:
+        return [stream[step] for step in range(len(self.examples) // stream.settings.batch_size)]
+
+
+def _update(learner: Learner, batches: list[Batch]) -> None:
+    learner.update(0, batches, count_targets(batches))
+
+
+def _time(work: Callable[[], object], device: torch.device) -> float:
+    wait = torch.cuda.synchronize if device.type == "cuda" else lambda: None
+    wait()
+    started = time.perf_counter()
+    work()
+    wait()
+    return time.perf_counter() - started
+
+
+def _matmul_gflops(device: torch.device, dtype: torch.dtype) -> float:
+    """The median rate of a large square matrix product, in the step's own precision."""
+    side = 8192 if device.type == "cuda" else 2048
+    matrix = torch.randn(side, side, device=device, dtype=dtype)
+    product = partial(torch.mm, matrix, matrix, out=torch.empty_like(matrix))
+    return 2 * side**3 / sorted(_time(product, device) for _ in range(41))[20] / 1e9

@@ -1,0 +1,102 @@
+import re
+from collections import Counter
+
+import pytest
+
+from octobert.config import load_profile
+from octobert.data.gova import curate
+from octobert.data.records import Caption, Phrase, Picture
+from octobert.data.stream import Stream
+from octobert.data.tagging import tag_captions
+from octobert.data.words import clozes_of, words_in
+from octobert.errors import InputError
+
+PICTURE = Picture("1", None, 10, 10, "train")
+
+
+def images(items):
+    return {item.picture.id for item in items}
+
+
+def assert_nothing_leaks(gova, strict):
+    unseen = re.compile(rf"(?i)\b({'|'.join(gova.unseen)}){'(e?s)?' * strict}\b")
+    assert not [caption.text for caption in gova.pretraining if unseen.search(caption.text)]
+    tests = gova.seen_tests + gova.unseen_tests + gova.analysis
+    assert not images(gova.shots) & images(tests)
+    assert not images(gova.validation) & images(gova.pretraining + gova.shots + tests)
+    assert {item.picture.split for item in gova.pretraining + gova.validation} == {"train"}
+    assert not images(gova.pretraining) & images(tests if strict else gova.seen_tests)
+    for split in (gova.shots, gova.seen_tests, gova.unseen_tests, gova.validation, gova.analysis):
+        assert len({(id(test.caption), test.start) for test in split}) == len(split) > 0
+
+
+@pytest.mark.parametrize("strict", [True, False])
+@pytest.mark.parametrize("seed", range(4))
+def test_no_unseen_word_and_no_test_image_reaches_pretraining(smoke, strict, seed):
+    settings = smoke.profile.changed({"gova": {"strict": strict, "seed": seed}}).gova
+    gova = curate(smoke.captions, settings)
+    assert_nothing_leaks(gova, strict)
+    assert sum(gova.fates.values()) == sum(c.picture.split == "train" for c in smoke.captions)
+    assert (sum(gova.leaks.values()) == 0) == strict
+
+
+def test_no_unseen_word_reaches_the_model_even_as_masking_noise(smoke):
+    words = [smoke.tokeniser.word_ids(word) for word in smoke.gova.unseen]
+    unseen = {ids[0] for ids in words if len(ids) == 1}
+    stream = Stream(smoke.examples, smoke.profile, smoke.features)
+    batches = [batch for step in range(60) for batch in stream[step]]
+    shown = {token for b in batches for token in b.ids.flatten().tolist() + b.labels.tolist()}
+    assert unseen and not unseen & shown
+    assert unseen <= set(smoke.vocabulary.tolist())
+
+
+def test_the_seed_decides_the_splits(smoke):
+    assert curate(smoke.captions, smoke.profile.gova) == smoke.gova
+    assert curate(smoke.captions, smoke.profile.changed({"gova.seed": 1}).gova) != smoke.gova
+
+
+@pytest.mark.parametrize(
+    ("change", "complaint"),
+    [
+        ({"seen": ["dog", "dgo"]}, "dgo"),
+        ({"seen": ["dogs"], "unseen": ["Dog"]}, "dogs would be held out"),
+        ({"unseen.count": 500}, "gova.unseen: asks for 500"),
+        ({"validation_images": 9999}, "gova.validation_images"),
+    ],
+)
+def test_impossible_settings_are_named(smoke, change, complaint):
+    with pytest.raises(InputError, match=complaint):
+        curate(smoke.captions, smoke.profile.changed({"gova": change}).gova)
+
+
+def test_only_nouns_and_adjectives_in_boxed_phrases_are_tested(tmp_path):
+    pytest.importorskip("en_core_web_sm")
+    text = "A tall middle-aged juggler drops two green pins on a lawn ."
+    box = ((0, 0, 1, 1),)
+    (caption,) = tag_captions(
+        [Caption(PICTURE, text, (Phrase(0, 26, box), Phrase(33, 47, box)))], tmp_path
+    )
+    assert [test.word for test in clozes_of(caption)] == ["tall", "juggler", "green", "pins"]
+    assert "aged" in words_in(text.upper())
+
+
+def test_the_papers_hold_out_removes_3514_training_captions(flickr):
+    unseen = set(load_profile("paper").gova.unseen)
+    train = [caption for caption in flickr.captions if caption.picture.split == "train"]
+    assert (sum(bool(words_in(c.text) & unseen) for c in train), len(train)) == (3514, 148_915)
+
+
+def test_flickr_cpu_fills_every_split_and_leaks_nothing(flickr, tmp_path):
+    pytest.importorskip("en_core_web_sm")
+    captions = tag_captions([c for c in flickr.captions if c.picture.path], tmp_path)
+    gova = curate(captions, load_profile("flickr-cpu").gova)
+    assert_nothing_leaks(gova, strict=True)
+    for split, words, each in (
+        (gova.seen_tests, 60, 30),
+        (gova.unseen_tests, 31, 30),
+        (gova.shots, 31, 32),
+    ):
+        photographs = Counter(word for word, _ in {(t.word, t.picture.id) for t in split})
+        assert list(photographs.values()) == [each] * words
+    assert gova.fates["pre-training"] >= 0.85 * sum(gova.fates.values())
+    assert len({test.word for test in gova.analysis}) > 120

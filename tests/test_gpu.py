@@ -1,0 +1,76 @@
+"""The GPU path. Its autocast and accumulation also run on a CPU, in the first test."""
+
+import warnings
+
+import pytest
+import torch
+from conftest import PAPER_WIRING, fresh_model
+
+from octobert.data.stream import Stream
+from octobert.model.losses import count_targets
+from octobert.training.learner import Learner
+from octobert.training.team import Team
+
+CUDA = {"runtime.device": "cuda"}
+
+
+def prepared(study, changes):
+    profile = study.profile.changed(changes)
+    batches = Stream(study.examples, profile, study.features)[0]
+    return (
+        Learner(fresh_model(study), profile, Team(profile.runtime)),
+        batches,
+        count_targets(batches),
+    )
+
+
+def first_loss(study, changes):
+    learner, batches, counts = prepared(study, changes)
+    return learner.update(0, batches, counts)["loss"].item()
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize("precision", ["bfloat16", "float16"])
+def test_half_precision_gives_the_loss_of_float32_and_float32_boxes(
+    either_study, device, precision
+):
+    small = {"training.batch_size": 2}
+    changes = small | {"runtime.device": device, "training.precision": precision}
+    learner, batches, counts = prepared(either_study, changes)
+    outputs = []
+    learner.model.register_forward_hook(lambda _, inputs, output: outputs.append(output))
+    loss = learner.update(0, batches, counts)["loss"].item()
+    assert loss == pytest.approx(first_loss(either_study, small), rel=0.03)
+    assert {part.dtype for part in outputs[0]} == {torch.float32}
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("compiled", [False, True])
+def test_a_gpu_gives_the_loss_of_a_cpu(either_study, compiled):
+    changes = CUDA | {"training.precision": "float32", "runtime.compile": compiled}
+    assert first_loss(either_study, changes) == pytest.approx(
+        first_loss(either_study, {}), rel=0.01
+    )
+
+
+@pytest.mark.gpu
+def test_a_step_waits_for_the_gpu_only_in_the_matcher(new_study):
+    learner, batches, counts = prepared(new_study(PAPER_WIRING), CUDA)
+    learner.update(0, batches, counts)
+    with warnings.catch_warnings(record=True) as waits:
+        warnings.simplefilter("always")
+        torch.cuda.set_sync_debug_mode("warn")
+        learner.update(1, batches, counts)
+        torch.cuda.set_sync_debug_mode("default")
+    places = [wait.filename for wait in waits if "synchronizing CUDA" in str(wait.message)]
+    assert len(places) == 1 and places[0].endswith("matching.py"), places
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("processes", [1, 2])
+def test_training_on_gpus_lowers_the_loss(new_study, processes):
+    if torch.cuda.device_count() < processes:
+        pytest.skip("needs two GPUs")
+    runtime = {"runtime.processes": processes, "runtime.workers": 2}
+    loss = new_study(PAPER_WIRING | CUDA | runtime).train().log()["loss"]
+    assert loss.iloc[-1] < 0.9 * loss.iloc[0]

@@ -1,0 +1,70 @@
+import json
+import math
+
+import pytest
+import torch
+from conftest import fresh_model
+from PIL import Image
+
+from octobert.cli import main
+from octobert.errors import InputError
+from octobert.evaluation import cloze
+from octobert.model.files import save_model
+from octobert.predict import as_flickr_spells, predict
+
+
+@pytest.fixture
+def model(smoke, monkeypatch):
+    monkeypatch.setattr(cloze, "MIN_ON_MASK", 0)  # so that an untrained model gives boxes
+    return fresh_model(smoke)
+
+
+def test_predict_agrees_with_the_evaluation(smoke, model):
+    test = next(t for t in smoke.gova.seen_tests if len(smoke.tokeniser.word_ids(t.word)) == 1)
+    (scored,) = cloze.take_tests(model, [test])
+    answer = predict(model, test.picture.path, test.prompt, top=len(smoke.vocabulary))
+    assert answer.words[scored.rank - 1] == (test.word, pytest.approx(math.exp(scored.log_prob)))
+    assert answer.boxes and answer.boxes == scored.boxes
+
+
+def test_a_saved_model_answers_the_same_from_the_command_line(model, tmp_path, capsys):
+    save_model(model, tmp_path / "model.safetensors")
+    Image.new("RGB", (300, 90), "red").save(image := tmp_path / "a {b}.png")
+    caption = "A red <mask> for $1_ or $2."
+    expected = predict(model, image, caption)
+    assert max(box[2] for box in expected.boxes) > 90 >= max(box[3] for box in expected.boxes)
+
+    torch.manual_seed(1)
+    (items := tmp_path / "items.jsonl").write_text(
+        2 * (json.dumps({"image": image.name, "caption": caption}) + "\n")
+    )
+    common = ["predict", "--json", "--model", str(tmp_path)]
+    assert main([*common, str(image), caption, "--draw", str(tmp_path / "out.png")]) == 0
+    assert main([*common, "--items", str(items)]) == 0
+    documents = [json.loads(line) for line in capsys.readouterr().out.splitlines()]
+    assert len(documents) == 3
+    for document in documents:
+        assert [entry["word"] for entry in document["words"]] == [
+            word for word, _ in expected.words
+        ]
+        assert document["boxes"][0] == pytest.approx(expected.boxes[0], abs=0.1)
+    assert Image.open(tmp_path / "out.png").width > 300
+
+
+def test_a_typed_caption_is_spelt_as_flickr_spells():
+    assert as_flickr_spells(" A  man's\xa0[MASK], 2.5 m long.") == "A man 's <mask> , 2.5 m long ."
+    assert as_flickr_spells("A man 's <mask> .") == "A man 's <mask> ."
+
+
+@pytest.mark.parametrize("caption", ["No gap .", "<mask> and <mask> ."])
+def test_a_caption_needs_one_gap(caption):
+    with pytest.raises(InputError, match="exactly one"):
+        as_flickr_spells(caption)
+
+
+def test_a_profile_can_test_a_checkpoint_without_training(new_study, model, tmp_path):
+    save_model(model, tmp_path / "given.safetensors")
+    study = new_study({"checkpoint": str(tmp_path / "given.safetensors")})
+    tests = study.gova.seen_tests[:3]
+    assert study.test(study.model(), tests) == study.test(model, tests)
+    assert not (study.out / "models").exists()

@@ -27,7 +27,7 @@ model:
   vocabulary: corpus
 
 training:
-  steps: 6000
+  steps: 5000
   batch_size: 64
   captions_per_image: 2
   bucket_batches: 50

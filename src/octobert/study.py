@@ -31,8 +31,9 @@ from octobert.evaluation.scoring import score
 from octobert.model.loading import load_model
 from octobert.model.octobert import OctoBERT
 from octobert.storage import atomic, fingerprint
+from octobert.training.launcher import launch
 from octobert.training.runs import Run
-from octobert.training.team import choose_device, count_processes, launch, under_torchrun
+from octobert.training.team import choose_device, count_processes, under_torchrun
 from octobert.training.trainer import train
 
 WATCHED = ("hr@1", "log_ppl", "iou_all", "g_hr@1_all", "log_g_ppl_all")  # during training

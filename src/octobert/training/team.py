@@ -3,8 +3,6 @@
 import os
 import platform
 import signal
-import subprocess
-import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -84,21 +82,6 @@ def stop_requests() -> Iterator[threading.Event]:
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
-
-
-def launch(arguments: list[str], processes: int) -> None:
-    """Run an `octobert` command under torchrun, in fresh processes: never fork a kernel."""
-    command = [sys.executable, "-m", "torch.distributed.run", "--standalone"]
-    command += [f"--nproc-per-node={processes}", "-m", "octobert", *arguments]
-    env = os.environ | {"OMP_NUM_THREADS": str(max(torch.get_num_threads() // processes, 1))}
-    with (
-        stop_requests() as requested,
-        subprocess.Popen(command, env=env, stdout=subprocess.DEVNULL) as launcher,
-    ):
-        while launcher.poll() is None:
-            if requested.wait(0.2):
-                launcher.terminate()  # torchrun passes it on, and the trainers save
-                launcher.wait()
 
 
 def ignore_stop_signals(worker: int) -> None:

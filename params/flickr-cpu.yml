@@ -27,7 +27,7 @@ model:
   vocabulary: corpus
 
 training:
-  steps: 5000
+  steps: 4500
   batch_size: 64
   captions_per_image: 2
   bucket_batches: 50

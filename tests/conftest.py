@@ -13,6 +13,7 @@ PAPER_WIRING = {
     "model": {
         "backbone": {"normalise": False, "colour_bins": 0},
         "image": {"square": None, "short_side": 64, "long_side": 96},
+        "text": {"layers": 1, "window": 0},
         "pre_norm": False,
         "anchored": False,
     },

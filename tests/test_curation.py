@@ -64,9 +64,16 @@ def test_the_seed_decides_the_splits(smoke):
         ({"validation_images": 9999}, "gova.validation_images"),
     ],
 )
-def test_impossible_settings_are_named(smoke, change, complaint):
+def test_impossible_settings_are_named(new_study, change, complaint):
     with pytest.raises(InputError, match=complaint):
-        curate(smoke.captions, smoke.profile.changed({"gova": change}).gova)
+        new_study({"gova": change}).gova  # noqa: B018
+
+
+def test_a_listed_word_that_runs_out_of_data_has_fewer_tests_and_none_is_repeated(new_study):
+    gova = new_study({"gova": {"unseen": ["flag", "drawing"], "unseen_tests": 500}}).gova
+    assert gova.unseen == ["drawing", "flag"]  # "drawing" is used, but never in a boxed phrase
+    assert {test.word for test in gova.unseen_tests} == {"flag"}
+    assert len(set(gova.unseen_tests)) == len(gova.unseen_tests) < 20
 
 
 def test_only_nouns_and_adjectives_in_boxed_phrases_are_tested(tmp_path):

@@ -1,10 +1,11 @@
-"""The GPU path. Its autocast and accumulation also run on a CPU, in the first test."""
+"""The GPU path. What can be checked without a GPU comes first."""
 
 import warnings
 
 import pytest
 import torch
 from conftest import PAPER_WIRING, fresh_model
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from octobert.data.stream import Stream
 from octobert.model.losses import count_targets
@@ -42,6 +43,29 @@ def test_half_precision_gives_the_loss_of_float32_and_float32_boxes(
     loss = learner.update(0, batches, counts)["loss"].item()
     assert loss == pytest.approx(first_loss(either_study, small), rel=0.03)
     assert {part.dtype for part in outputs[0]} == {torch.float32}
+
+
+def test_a_step_reads_no_value_back_except_the_matchers_costs(either_study):
+    """These are the operations that would make a GPU wait, wherever they run."""
+    learner, batches, counts = prepared(either_study, {})
+    learner.update(0, batches, counts)
+    waits = []
+
+    class Spy(TorchDispatchMode):
+        def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
+            name = operation.__name__.split(".")[0]
+            by_mask = name in ("index", "index_put_") and any(
+                index is not None and index.dtype == torch.bool for index in args[1]
+            )
+            if by_mask or name in ("_local_scalar_dense", "nonzero", "masked_select", "equal"):
+                waits.append(name)
+            return operation(*args, **(kwargs or {}))
+
+    with Spy():
+        learner.update(1, batches, counts)
+        assert waits == []
+        counts[0].item()
+    assert waits == ["_local_scalar_dense"]
 
 
 @pytest.mark.gpu

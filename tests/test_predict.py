@@ -2,7 +2,6 @@ import json
 import math
 
 import pytest
-import torch
 from conftest import fresh_model
 from PIL import Image
 
@@ -34,7 +33,6 @@ def test_a_saved_model_answers_the_same_from_the_command_line(model, tmp_path, c
     expected = predict(model, image, caption)
     assert max(box[2] for box in expected.boxes) > 90 >= max(box[3] for box in expected.boxes)
 
-    torch.manual_seed(1)
     (items := tmp_path / "items.jsonl").write_text(
         2 * (json.dumps({"image": image.name, "caption": caption}) + "\n")
     )

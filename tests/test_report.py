@@ -10,6 +10,7 @@ from octobert.errors import InputError
 from octobert.report.notebook import check_parameters, show
 from octobert.report.publishing import publish_results
 from octobert.report.tables import format_score, save_table
+from octobert.reproduce import shareable_results
 from octobert.study import Study
 
 
@@ -22,7 +23,7 @@ def test_reproduce_runs_a_notebook_and_publishing_cleans_it(tmp_path, capsys):
     assert pd.read_csv(out / "figures" / "gova_words.csv")["shots"].max() == 3
 
     (tmp_path / "notebooks").mkdir()
-    publish_results(Study("demo", out=out), list(out.glob("notebooks/*")), root=tmp_path)
+    publish_results(Study("demo", out=out), [], list(out.glob("notebooks/*")), root=tmp_path)
     text = (tmp_path / "notebooks" / "01_curation.ipynb").read_text()
     nbformat.validate(nbformat.reads(text, 4))
     assert "image/png" in text
@@ -33,7 +34,8 @@ def test_figures_of_real_photographs_are_never_published(tmp_path):
     study = Study("flickr-cpu", data=tmp_path, out=tmp_path / "out")
     show(study, Figure(), "photographs", pictures=True)
     show(study, Figure(), "curve")
-    publish_results(study, [tmp_path / "holds_captions.ipynb"], root=tmp_path / "project")
+    results = [path for path, _ in shareable_results(study)]
+    publish_results(study, results, [tmp_path / "captions.ipynb"], root=tmp_path / "project")
     published = {path.name for path in (tmp_path / "project").rglob("*.*")}
     assert published == {"curve.png", "curve.pdf"}
 

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic_core import to_json
 
-from octobert.config import VARIANTS, parse_assignments
+from octobert.config import VARIANTS, load_profile, parse_assignments
 from octobert.errors import InputError, OctobertError
+from octobert.storage import read_text
 
 if TYPE_CHECKING:
     from octobert.study import Study
@@ -27,24 +28,26 @@ def show(args: Arguments, document: Mapping[str, Any], text: str | None = None) 
 
 
 def open_study(args: Arguments) -> "Study":
+    overrides = parse_assignments(args.set)
+    load_profile(args.profile, overrides)  # a typo should not have to wait for torch to load
     from octobert.study import Study
 
-    return Study(args.profile, args.data, args.out, args.seed, parse_assignments(args.set))
+    return Study(args.profile, args.data, args.out, args.seed, overrides)
 
 
 def run_reproduce(args: Arguments) -> None:
+    study = open_study(args)
     from octobert.reproduce import reproduce
 
-    figures = reproduce(open_study(args), args.only, args.publish)
-    table = figures / "table_1.md"
-    summary = f"\n{table.read_text(encoding='utf-8')}\n" if table.exists() else ""
-    show(args, {"figures": figures}, f"{summary}Tables and figures are in {figures}")
+    written = reproduce(study, args.only, args.publish)
+    tables = "".join(f"\n{read_text(path)}\n" for path in written if path.suffix == ".md")
+    show(args, {"figures": study.figures}, f"{tables}Tables and figures are in {study.figures}")
 
 
 def run_train(args: Arguments) -> None:
+    run = open_study(args).train(args.variant)
     from octobert.training.team import is_leader
 
-    run = open_study(args).train(args.variant)
     if is_leader():
         last = run.log().reset_index().tail(1).to_dict("records")[0]
         show(args, {"model": run.model_file, **last})

@@ -21,7 +21,7 @@ from pydantic import (
 )
 
 from octobert.errors import InputError, describe
-from octobert.storage import read_text
+from octobert.storage import atomic, read_text
 
 ROOT = Path(__file__).resolve().parents[2]
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -186,6 +186,11 @@ class Profile(Settings):
     def changed(self, overrides: Mapping[str, Any]) -> "Profile":
         """This profile with nested or dotted overrides merged in."""
         return _validated(merge(self.model_dump(), overrides), f"profile {self.name}")
+
+    def save(self, path: Path) -> None:
+        """Write every setting, overrides included, as a profile that `load_profile` reads back."""
+        with atomic(path) as scratch:
+            scratch.write_text(yaml.safe_dump(self.model_dump(), sort_keys=False), encoding="utf-8")
 
     def variant(self, name: str) -> "Profile":
         if name not in VARIANTS:

@@ -39,13 +39,14 @@ def select_notebooks(only: Sequence[str]) -> list[Path]:
     return [path for path in names if not wanted or names[path] & wanted]
 
 
-def reproduce(study: Study, only: Sequence[str] = (), publish: bool = False) -> Path:
-    """Execute the notebooks into `study.out`, and return the folder of tables and figures."""
+def reproduce(study: Study, only: Sequence[str] = (), publish: bool = False) -> list[Path]:
+    """Execute the notebooks into `study.out`, and list the tables and figures they wrote."""
     notebooks = select_notebooks(only)
     # Bad input stops the run here, before any notebook starts.
     if study.profile.checkpoint:
         locate_model(study.profile.checkpoint)
     record = _provenance(study)
+    earlier = shareable_results(study)
 
     parameters = {
         "profile": str(study.profile_file()),
@@ -59,13 +60,19 @@ def reproduce(study: Study, only: Sequence[str] = (), publish: bool = False) -> 
         started = time.monotonic()
         _execute(notebook, target, parameters)
         record["notebook_seconds"][notebook.stem] = round(time.monotonic() - started)
-    if (run := study.run()).finished:
+    if not study.profile.checkpoint and (run := study.run()).finished:
         record["training_seconds"] = round(run.log()["seconds"].iloc[-1])
     with atomic(study.figures / "run.json") as scratch:
         scratch.write_text(json.dumps(record, indent=1) + "\n", encoding="utf-8")
+    written = sorted(path for path, _ in shareable_results(study) - earlier)
     if publish:
-        publish_results(study, executed)
-    return study.figures
+        publish_results(study, written, executed)
+    return written
+
+
+def shareable_results(study: Study) -> set[tuple[Path, int]]:
+    """The files that may be shared, with their times. `private/` shows a corpus's own content."""
+    return {(path, path.stat().st_mtime_ns) for path in study.figures.glob("[!.]*.*")}
 
 
 def _execute(notebook: Path, target: Path, parameters: dict[str, Any]) -> None:

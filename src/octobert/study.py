@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 import torch
-import yaml
 from filelock import FileLock
 from numpy.typing import NDArray
 from torch import Tensor
@@ -22,6 +21,7 @@ from octobert.data.gova import Gova, curate
 from octobert.data.records import Caption, Cloze, Corpus
 from octobert.data.tagging import tag_captions
 from octobert.data.tokens import Example, Tokeniser, count_tokens
+from octobert.data.words import check_spelling
 from octobert.data.world import generate_world
 from octobert.errors import InputError, TrainingError
 from octobert.evaluation.cloze import take_tests
@@ -30,7 +30,7 @@ from octobert.evaluation.predictions import Prediction, write_predictions
 from octobert.evaluation.scoring import score
 from octobert.model.loading import load_model
 from octobert.model.octobert import OctoBERT
-from octobert.storage import atomic, fingerprint
+from octobert.storage import fingerprint
 from octobert.training.launcher import launch
 from octobert.training.runs import Run
 from octobert.training.team import choose_device, count_processes, under_torchrun
@@ -85,6 +85,7 @@ class Study:
 
     @cached_property
     def gova(self) -> Gova:
+        check_spelling(self.profile.gova, self.corpus.captions)
         return curate(self.captions, self.profile.gova)
 
     @cached_property
@@ -133,8 +134,8 @@ class Study:
         processes = count_processes(profile.runtime)
         if processes > 1 and not under_torchrun():
             arguments = [f"--profile={self.profile_file()}", f"--variant={variant}"]
-            arguments += [f"--out={self.out}"] + [f"--data={self.data}"] * bool(self.data)
-            launch(["train", *arguments], processes)
+            arguments += [f"--data={self.data}"] if self.data else []
+            launch(["train", f"--out={self.out}", *arguments], processes)
             if not run.finished:
                 raise TrainingError("Training stopped early, for the reason that it printed above")
         else:
@@ -178,8 +179,7 @@ class Study:
     def profile_file(self) -> Path:
         """The settings in force, overrides included, as a file that another process can load."""
         path = self.cache / f"profile-{fingerprint(self.profile)}.yml"
-        with atomic(path) as scratch:
-            scratch.write_text(yaml.safe_dump(self.profile.model_dump()), encoding="utf-8")
+        self.profile.save(path)
         return path
 
     def _validate(self, model: OctoBERT) -> dict[str, float]:

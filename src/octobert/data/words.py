@@ -17,6 +17,14 @@ def words_in(text: str) -> set[str]:
     return set(re.findall(r"[^\W\d_]+", text.lower()))
 
 
+def check_spelling(settings: GovaSettings, captions: Iterable[Caption]) -> None:
+    """A listed word may lack tests among the photographs at hand, but some caption must use it."""
+    used = words_in(" ".join(caption.text for caption in captions))
+    for name, words in (("seen", settings.seen), ("unseen", settings.unseen)):
+        if isinstance(words, list) and (absent := [word for word in words if word not in used]):
+            raise InputError(f"gova.{name}: no caption of the corpus has {', '.join(absent)}")
+
+
 def clozes_of(caption: Caption) -> list[Cloze]:
     """A test for each noun and adjective inside a phrase that has a box.
 
@@ -75,11 +83,6 @@ class Lexicon:
         held_out = self.inflections(unseen) if settings.strict else set(unseen)
         if shared := sorted(held_out.intersection(seen)):
             raise InputError(f"gova.seen: {', '.join(shared)} would be held out by gova.unseen")
-        if absent := [word for word in (*seen, *unseen) if word not in self.tests]:
-            raise InputError(
-                f"gova.seen, gova.unseen: no photograph has a boxed use of {', '.join(absent)}. "
-                "Check the spelling, add photographs, or give a rule in place of the list."
-            )
         return sorted(set(seen)), sorted(set(unseen))
 
     def _draw(

@@ -15,7 +15,7 @@ from torch.nn.utils.rnn import pad_sequence
 from octobert.config import ModelSettings
 from octobert.model.backbone import Backbone
 from octobert.model.hub import load_transformer
-from octobert.model.layers import full_precision
+from octobert.model.layers import full_precision, padding_bias
 
 
 class Cells(NamedTuple):
@@ -124,7 +124,8 @@ class TextEncoder(nn.Module):
         return self
 
     def forward(self, ids: Tensor, is_token: Tensor) -> Tensor:
-        states = self.roberta(input_ids=ids, attention_mask=is_token).last_hidden_state
+        # Given a ready bias, transformers does not wait for a GPU to ask if there is any padding.
+        states = self.roberta(ids, attention_mask=padding_bias(is_token)).last_hidden_state
         states = self.project(states)
         if reach := self.settings.window:
             padded = F.pad(states * is_token[..., None], (0, 0, reach, reach))

@@ -11,12 +11,14 @@ from octobert.config import ROOT
 from octobert.study import Study
 
 
-def publish_results(study: Study, executed: Sequence[Path], root: Path = ROOT) -> None:
-    """Publish tables and figures, except `private/`, and for `demo` the executed notebooks."""
+def publish_results(
+    study: Study, results: Sequence[Path], executed: Sequence[Path], root: Path = ROOT
+) -> None:
+    """Publish tables and figures and, for `demo` alone, the executed notebooks."""
     target = root / "figures" / study.profile.name
-    shutil.copytree(
-        study.figures, target, ignore=shutil.ignore_patterns("private", ".*"), dirs_exist_ok=True
-    )
+    target.mkdir(parents=True, exist_ok=True)
+    for path in results:
+        shutil.copy(path, target)
     if study.profile.name == "demo" and study.data is None:
         for path in executed:
             nbformat.write(for_readers(nbformat.read(path, 4)), root / "notebooks" / path.name)

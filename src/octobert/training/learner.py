@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from contextlib import nullcontext
+from inspect import signature
 from pathlib import Path
 from typing import Any
 
@@ -45,9 +46,12 @@ class Learner:
                     layer.compile(dynamic=True)
         self.network: nn.Module = model
         if team.size > 1:
-            self.network = DistributedDataParallel(
-                model, broadcast_buffers=False, gradient_as_bucket_view=True
-            )
+            # The buffers are constants, so they need no broadcast. Newer torch renamed that switch.
+            renamed = "forward_sync_buffers" in signature(DistributedDataParallel).parameters
+            fixed: dict[str, Any] = {
+                "forward_sync_buffers" if renamed else "broadcast_buffers": False
+            }
+            self.network = DistributedDataParallel(model, gradient_as_bucket_view=True, **fixed)
 
     def update(self, step: int, batches: list[Batch], counts: Tensor) -> dict[str, Tensor]:
         """Learn from this process's micro-batches, and return its share of each loss.

@@ -50,8 +50,8 @@ class Run:
 
     def rewind(self, step: int) -> None:
         """Drop what a killed run left behind after its checkpoint at `step`."""
-        for partial in self.folder.glob(".*"):
-            if partial.name != ".lock":
+        for pattern in (".*.partial.*", ".tmp*"):  # ours, and safetensors' own
+            for partial in self.folder.glob(pattern):
                 partial.unlink()
         kept = [json.dumps(record) + "\n" for record in self._records() if record["step"] <= step]
         with atomic(self.log_file) as scratch:

@@ -62,6 +62,7 @@ class _Loop:
             raise TrainingError(f"{run.folder}: every machine must share this folder")
         if self.team.leads:
             run.rewind(self.done)
+            profile.save(run.folder / "settings.yml")
 
     def complete(self, stream: Stream) -> None:
         runtime, steps = self.profile.runtime, len(stream)

@@ -10,6 +10,7 @@ world:                      # replaces --data
 gova:
   seen: {count: 60, min_images: 100}
   unseen: {count: 12, min_images: 60, pool: 16}
+  tuning: {count: 4, min_images: 40, pool: 6}
   seen_tests: 20
   unseen_tests: 20
   validation_images: 150
@@ -36,3 +37,12 @@ runtime:
   log_every: 20
   validate_every: 200
   checkpoint_every: 200
+
+experiments: {fine_tune_steps: 120}
+
+baselines:
+  language_model: {name: distilbert/distilroberta-base, layers: 6, trained_layers: 2,
+                   steps: 50, batch_size: 16, rate: 3.0e-4}
+  detector: {name: blobs, size: 128, regions: 10}
+
+few_shot: {steps_per_word: 12, seen_sample: 120}

@@ -3,6 +3,7 @@ extends: paper
 
 gova:
   unseen: {count: 31, min_images: 70, pool: 36}
+  tuning: {count: 6, min_images: 24, pool: 12}
   seen_tests: 30
   unseen_tests: 30
   strict: true
@@ -28,6 +29,7 @@ model:
 
 training:
   steps: 4500
+  snapshots: [0.1, 0.333333, 1]
   batch_size: 64
   captions_per_image: 2
   bucket_batches: 50
@@ -36,6 +38,7 @@ training:
   no_object_weight: 0.2
   optimiser: muon
   rate: 3.0e-3
+  text_rate: 3.0e-4
   warmup: 0.03
   decay: 0.7
   drops: []
@@ -48,3 +51,15 @@ runtime:
   log_every: 50
   validate_every: 500
   checkpoint_every: 500
+
+experiments: {short: 0.333333, fine_tune_steps: 450}
+
+baselines:
+  language_model: {trained_layers: 4, steps: 400, batch_size: 32, rate: 1.0e-4}
+  detector: {size: 256, regions: 16}
+
+few_shot:
+  steps_per_word: 25
+  rates: [3.0e-4, 1.0e-3, 3.0e-3]
+  mask_rates: [0.15, 0.4]
+  seen_sample: 240

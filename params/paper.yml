@@ -16,6 +16,7 @@ gova:
   unseen: [aged, bamboo, barefoot, brush, button, cafe, cheese, circular, classroom, crosswalk,
            diverse, doctor, donkey, elephant, fluffy, foreign, gym, heart, newborn, pan, pizza,
            product, security, sink, star, steep, stove, student, teacher, telephone, warm]
+  tuning: null              # more held-out words, on which few-shot settings are chosen
   seen_tests: 80            # per word, where the data allows; also for validation and analysis
   unseen_tests: 50
   shots: 32                 # few-shot examples per unseen word
@@ -26,6 +27,8 @@ gova:
   seed: 0
 
 model:
+  architecture: octobert    # the variants set this and the next; see docs/experiments.md
+  detector: null
   backbone:
     name: timm/resnet50.a1_in1k  # timm/NAME, or a DINOv2 model of transformers; always frozen
     pretrained: true
@@ -41,6 +44,7 @@ model:
     pretrained: true
     layers: 12              # keep the first layers; 0 keeps the embeddings alone
     frozen: false
+    trained_layers: null    # a number: freeze all but that many last layers
     window: 0               # mix in this many neighbouring tokens on each side
   stack: 1                  # this many features squared make one image cell
   width: 512
@@ -60,6 +64,8 @@ model:
 
 training:
   steps: 150000
+  stop: 1                   # stop after this share of the steps, leaving the rates as they are
+  snapshots: [0.0666667, 0.333333, 0.666667]  # keep the model at these shares, for Table 3
   batch_size: 128           # captions per step, over all processes
   captions_per_image: 5     # up to this many share one view of an image; the authors' is 1
   bucket_batches: 16        # sort this many batches by image shape and length; the authors' is 0
@@ -96,3 +102,30 @@ runtime:                    # a run resumes across changes to these
   log_every: 50             # steps
   validate_every: 5000
   checkpoint_every: 1000
+
+experiments:
+  short: 1                  # the share of the steps that ablations and stand-in baselines take
+  fine_tune_steps: 2300     # of the models without grounding: two epochs
+
+baselines:
+  # Any RoBERTa. `layers` keeps its first layers, and `trained_layers` is as in model.text.
+  language_model: {name: FacebookAI/roberta-base, layers: 12, trained_layers: null,
+                   steps: 10000, batch_size: 128, rate: 2.0e-5}
+  # A DETR of transformers, or `blobs` for generated scenes. It sees squares of `size` pixels.
+  detector: {name: facebook/detr-resnet-50, size: 800, regions: 36}
+  producer: null            # a released ViLT, such as dandelin/vilt-b32-mlm
+  localiser: null           # a released Grounding DINO, such as IDEA-Research/grounding-dino-tiny
+  outside: []               # predictions files of other models: each is a row, named after its file
+
+few_shot:
+  shots: [8, 16, 24, 32]    # per word
+  steps_per_word: 50
+  batch_size: 8
+  rates: [1.0e-4]           # with several rates or mask rates, each model takes the pair that does
+  mask_rates: [0.4]         # best on gova.tuning. The text rate keeps its ratio to the main one.
+  seen_sample: 600          # seen tests after each one-class run
+
+predictors:
+  ratings: null             # an MRC file (mrc2.dct or CSV), or the Glasgow norms
+  authors: null             # the authors' per-word results, to run the regression on their models
+  min_tests: 10             # of a word in the regression

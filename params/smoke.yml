@@ -6,6 +6,7 @@ world: {scenes: 400, captions_per_scene: 2, size: 64}
 gova:
   seen: {count: 12, min_images: 15}
   unseen: {count: 3, min_images: 10, pool: 6}
+  tuning: {count: 2, min_images: 4, pool: 4}
   seen_tests: 4
   unseen_tests: 4
   shots: 4
@@ -20,3 +21,14 @@ model:
 training: {steps: 40, batch_size: 16}
 
 runtime: {log_every: 5, validate_every: 20, checkpoint_every: 20}
+
+experiments: {fine_tune_steps: 4}
+
+baselines:
+  language_model: {name: FacebookAI/roberta-base, layers: 1, trained_layers: 1, steps: 2}
+  detector: {size: 64}
+
+few_shot: {shots: [2, 4], steps_per_word: 2, rates: [1.0e-3, 3.0e-3], mask_rates: [0.4],
+           seen_sample: 12}
+
+predictors: {min_tests: 3}

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic_core import to_json
 
-from octobert.config import VARIANTS, load_profile, parse_assignments
+from octobert.config import load_profile, parse_assignments
 from octobert.errors import InputError, OctobertError
 from octobert.storage import read_text
+from octobert.variants import VARIANTS
 
 if TYPE_CHECKING:
     from octobert.study import Study
@@ -40,12 +41,12 @@ def run_reproduce(args: Arguments) -> None:
     from octobert.reproduce import reproduce
 
     written = reproduce(study, args.only, args.publish)
-    tables = "".join(f"\n{read_text(path)}\n" for path in written if path.suffix == ".md")
+    tables = "".join(f"\n{read_text(path)}\n" for path in written if path.name == "table_1.md")
     show(args, {"figures": study.figures}, f"{tables}Tables and figures are in {study.figures}")
 
 
 def run_train(args: Arguments) -> None:
-    run = open_study(args).train(args.variant)
+    run = open_study(args).train(args.variant, args.from_step)
     from octobert.training.team import is_leader
 
     if is_leader():
@@ -130,8 +131,10 @@ def build_parser() -> argparse.ArgumentParser:
         "--only", action="append", default=[], metavar="NOTEBOOK", help="such as 03 or pretraining"
     )
     reproduce.add_argument("--publish", action="store_true", help="update the tracked results")
+    kinds = "; ".join(f"{name}: {meaning}" for name, meaning in VARIANTS.items())
     train = command("train", run_train, "pre-train one model, with no notebook", "demo")
-    train.add_argument("--variant", default="octobert", choices=VARIANTS)
+    train.add_argument("--variant", default="octobert", choices=VARIANTS, metavar="V", help=kinds)
+    train.add_argument("--from-step", type=int, help="the snapshot that a fine-tuning starts from")
     for own in (reproduce, train):
         own.add_argument("--out", type=Path, metavar="DIR", help="for results (runs/PROFILE)")
         own.add_argument("--seed", type=int, help="short for --set seed=SEED")

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 import yaml
 from pydantic import (
+    AfterValidator,
     BaseModel,
     ConfigDict,
     Discriminator,
@@ -26,12 +27,9 @@ from octobert.storage import atomic, read_text
 ROOT = Path(__file__).resolve().parents[2]
 Share = Annotated[float, Field(ge=0, le=1)]
 Word = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True, min_length=1)]
-
-# A variant is the profile with these settings changed, and nothing else.
-VARIANTS: dict[str, dict[str, Any]] = {
-    "octobert": {},
-    "without-g": {"training": {"weights": {"position": 0, "contrastive": 0}}},
-}
+Stage = Annotated[float, Field(gt=0, le=1)]  # a share of the training steps
+File = Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())]
+BLOBS = "blobs"  # the built-in detector
 
 
 class Settings(BaseModel):
@@ -62,6 +60,7 @@ WordList = Annotated[
 class GovaSettings(Settings):
     seen: WordList
     unseen: WordList
+    tuning: WordList | None
     seen_tests: PositiveInt
     unseen_tests: PositiveInt
     shots: PositiveInt
@@ -91,10 +90,19 @@ class TextSettings(Settings):
     pretrained: bool
     layers: NonNegativeInt
     frozen: bool
+    trained_layers: PositiveInt | None
     window: NonNegativeInt
 
 
+class DetectorSettings(Settings):
+    name: str
+    size: PositiveInt
+    regions: PositiveInt
+
+
 class ModelSettings(Settings):
+    architecture: Literal["octobert", "fusion", "text", "regions", "language"]
+    detector: DetectorSettings | None
     backbone: BackboneSettings
     image: ImageSettings
     text: TextSettings
@@ -115,10 +123,16 @@ class ModelSettings(Settings):
     vocabulary: Literal["tokenizer", "corpus"]
 
     @model_validator(mode="after")
-    def _width_divides(self) -> Self:
+    def _consistent(self) -> Self:
+        if (self.architecture == "regions") != (self.detector is not None):
+            raise ValueError("the architecture `regions` needs a detector, and no other takes one")
         if self.width % self.heads or self.width % 4:
             raise ValueError(f"width ({self.width}) must be a multiple of 4 and of heads")
         return self
+
+    @property
+    def sees(self) -> bool:
+        return self.architecture not in ("text", "language")
 
 
 class LossWeights(Settings):
@@ -139,6 +153,8 @@ class Augmentation(Settings):
 
 class TrainingSettings(Settings):
     steps: PositiveInt
+    stop: Stage
+    snapshots: list[Stage]
     batch_size: PositiveInt
     captions_per_image: PositiveInt
     bucket_batches: NonNegativeInt
@@ -158,6 +174,60 @@ class TrainingSettings(Settings):
     weight_decay: NonNegativeFloat
     clip: PositiveFloat
     precision: Literal["auto", "float32", "bfloat16", "float16"]
+
+    def step_at(self, share: float) -> int:
+        return max(round(share * self.steps), 1)
+
+    @property
+    def last_step(self) -> int:
+        return self.step_at(self.stop)
+
+    @property
+    def snapshot_steps(self) -> list[int]:
+        return sorted({self.step_at(share) for share in self.snapshots if share <= self.stop})
+
+
+class ExperimentSettings(Settings):
+    short: Stage
+    fine_tune_steps: PositiveInt
+
+
+class LanguageModelSettings(Settings):
+    name: str
+    layers: PositiveInt
+    trained_layers: PositiveInt | None
+    steps: PositiveInt
+    batch_size: PositiveInt
+    rate: PositiveFloat
+
+
+class BaselineSettings(Settings):
+    language_model: LanguageModelSettings
+    detector: DetectorSettings
+    producer: str | None
+    localiser: str | None
+    outside: list[File]
+
+    @model_validator(mode="after")
+    def _named_apart(self) -> Self:
+        if len({path.stem for path in self.outside}) < len(self.outside):
+            raise ValueError("each file of `outside` names a row, so their names must differ")
+        return self
+
+
+class FewShotSettings(Settings):
+    shots: Annotated[list[PositiveInt], Field(min_length=1)]
+    steps_per_word: PositiveInt
+    batch_size: PositiveInt
+    rates: Annotated[list[PositiveFloat], Field(min_length=1)]
+    mask_rates: Annotated[list[Stage], Field(min_length=1)]
+    seen_sample: PositiveInt
+
+
+class PredictorSettings(Settings):
+    ratings: File | None
+    authors: File | None
+    min_tests: PositiveInt
 
 
 class RuntimeSettings(Settings):
@@ -182,6 +252,16 @@ class Profile(Settings):
     model: ModelSettings
     training: TrainingSettings
     runtime: RuntimeSettings
+    experiments: ExperimentSettings
+    baselines: BaselineSettings
+    few_shot: FewShotSettings
+    predictors: PredictorSettings
+
+    @model_validator(mode="after")
+    def _can_tune(self) -> Self:
+        if len(self.few_shot.rates) * len(self.few_shot.mask_rates) > 1 and not self.gova.tuning:
+            raise ValueError("choosing among few_shot.rates or mask_rates needs gova.tuning words")
+        return self
 
     def changed(self, overrides: Mapping[str, Any]) -> "Profile":
         """This profile with nested or dotted overrides merged in."""
@@ -190,12 +270,8 @@ class Profile(Settings):
     def save(self, path: Path) -> None:
         """Write every setting, overrides included, as a profile that `load_profile` reads back."""
         with atomic(path) as scratch:
-            scratch.write_text(yaml.safe_dump(self.model_dump(), sort_keys=False), encoding="utf-8")
-
-    def variant(self, name: str) -> "Profile":
-        if name not in VARIANTS:
-            raise InputError(f"No variant {name!r}. The variants are {', '.join(VARIANTS)}.")
-        return self.changed(VARIANTS[name])
+            settings = self.model_dump(mode="json")
+            scratch.write_text(yaml.safe_dump(settings, sort_keys=False), encoding="utf-8")
 
 
 def merge(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:

@@ -11,8 +11,8 @@ from octobert.data.images import open_image
 from octobert.data.records import Box, Caption, Picture
 from octobert.data.tokens import Masked, Tokeniser
 from octobert.errors import InputError
-from octobert.evaluation.cloze import cloze_batch, run_model, select_boxes
-from octobert.model.octobert import OctoBERT
+from octobert.evaluation.cloze import cloze_batch, run_model
+from octobert.model.base import Model
 from octobert.storage import read_json_lines
 
 GAP = "<mask>"
@@ -40,8 +40,10 @@ def as_flickr_spells(caption: str) -> str:
     return " ".join(re.sub(r"([.,;:!?]+|'s)(?=\s|$)", r" \1", caption).split())
 
 
-def predict(model: OctoBERT, image: str | Path, caption: str, top: int = 5) -> Answer:
+def predict(model: Model, image: str | Path, caption: str, top: int = 5) -> Answer:
     """The likeliest words for the caption's one `<mask>`, and the boxes of what it refers to."""
+    if model.settings.detector:
+        raise InputError("This model reads a detector's cached regions, and cannot take a picture")
     path = Path(image)
     picture = Picture(path.name, path, *open_image(path).size, "test")
     tokeniser = Tokeniser(model.settings)
@@ -51,11 +53,11 @@ def predict(model: OctoBERT, image: str | Path, caption: str, top: int = 5) -> A
     output = run_model(model, batch)
     probs, rows = output.word_logits[0].softmax(dim=-1).topk(top)
     words = tokeniser.decode(model.word_head.vocabulary.cpu()[rows].tolist())
-    boxes = [picture.to_pixels(box) for box in select_boxes(output, 0, batch.hidden)]
+    boxes = [picture.to_pixels(box) for box in model.boxes_at(output, 0, batch.hidden) or []]
     return Answer(list(zip(words, probs.tolist(), strict=True)), boxes)
 
 
-def predict_items(model: OctoBERT, path: Path) -> list[Answer]:
+def predict_items(model: Model, path: Path) -> list[Answer]:
     """Answer each line of a JSON Lines file. A relative `image` is taken from the file's folder."""
     answers = []
     for number, item in read_json_lines(path, Item):

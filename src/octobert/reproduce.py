@@ -15,13 +15,19 @@ import papermill
 import torch
 from nbclient.exceptions import DeadKernelError
 
+from octobert.analysis.authors import read_authors_words
 from octobert.config import ROOT
+from octobert.data.ratings import read_ratings
 from octobert.errors import InputError, OctobertError
+from octobert.evaluation.outside import read_outside
+from octobert.evaluation.released import check_released
 from octobert.model.loading import locate_model
-from octobert.report.publishing import publish_results
+from octobert.report.ledger import Ledger, files_in
+from octobert.report.publishing import publish_results, shareable_results
 from octobert.storage import atomic
 from octobert.study import Study
 from octobert.training.team import describe_device
+from octobert.variants import VARIANTS
 
 PACKAGES = ("octobert", "torch", "transformers", "timm", "numpy", "scipy")
 
@@ -40,14 +46,14 @@ def select_notebooks(only: Sequence[str]) -> list[Path]:
 
 
 def reproduce(study: Study, only: Sequence[str] = (), publish: bool = False) -> list[Path]:
-    """Execute the notebooks into `study.out`, and list the tables and figures they wrote."""
-    notebooks = select_notebooks(only)
-    # Bad input stops the run here, before any notebook starts.
-    if study.profile.checkpoint:
-        locate_model(study.profile.checkpoint)
-    record = _provenance(study)
-    earlier = shareable_results(study)
+    """Execute the notebooks into `study.out`, and list their tables and figures.
 
+    A notebook that is up to date is skipped, unless `only` names it. The list leaves out
+    `private/`, which shows a corpus's own content.
+    """
+    notebooks = select_notebooks(only)
+    ledger = Ledger(study, _checked_inputs(study))
+    record = _provenance(study)
     parameters = {
         "profile": str(study.profile_file()),
         "data": str(study.data) if study.data else None,
@@ -56,38 +62,81 @@ def reproduce(study: Study, only: Sequence[str] = (), publish: bool = False) -> 
     executed = [study.out / "notebooks" / notebook.name for notebook in notebooks]
     executed[0].parent.mkdir(exist_ok=True)
     for notebook, target in zip(notebooks, executed, strict=True):
+        if not only and target.exists() and ledger.is_current(notebook):
+            print(f"{notebook.name} is up to date", file=sys.stderr)
+            continue
         print(f"Running {notebook.name}", file=sys.stderr)
-        started = time.monotonic()
-        _execute(notebook, target, parameters)
-        record["notebook_seconds"][notebook.stem] = round(time.monotonic() - started)
-    if not study.profile.checkpoint and (run := study.run()).finished:
-        record["training_seconds"] = round(run.log()["seconds"].iloc[-1])
+        ledger.forget(notebook)
+        before, started = files_in(study.figures), time.monotonic()
+        execute(notebook, target, parameters)
+        written = [path for path, _ in files_in(study.figures).items() - before.items()]
+        ledger.enter(notebook, sorted(written), time.monotonic() - started)
+
+    current = [notebook for notebook in select_notebooks(()) if ledger.is_current(notebook)]
+    record["notebook_seconds"] = {n.stem: ledger.entries[n.stem]["seconds"] for n in current}
+    runs = {variant: study.run(variant) for variant in VARIANTS}
+    record["training_seconds"] = {
+        variant: round(run.log()["seconds"].iloc[-1])
+        for variant, run in runs.items()
+        if run.finished
+    }
     with atomic(study.figures / "run.json") as scratch:
         scratch.write_text(json.dumps(record, indent=1) + "\n", encoding="utf-8")
-    written = sorted(path for path, _ in shareable_results(study) - earlier)
+    results = {path for notebook in notebooks for path in ledger.results(notebook)}
+    shareable = shareable_results(study, results | {study.figures / "run.json"})
     if publish:
-        publish_results(study, written, executed)
-    return written
+        publish_results(study, shareable, executed)
+    return shareable
 
 
-def shareable_results(study: Study) -> set[tuple[Path, int]]:
-    """The files that may be shared, with their times. `private/` shows a corpus's own content."""
-    return {(path, path.stat().st_mtime_ns) for path in study.figures.glob("[!.]*.*")}
-
-
-def _execute(notebook: Path, target: Path, parameters: dict[str, Any]) -> None:
+def execute(notebook: Path, target: Path, parameters: dict[str, Any]) -> None:
     # papermill passes both paths through str.format.
     paths = (str(path).replace("{", "{{").replace("}", "}}") for path in (notebook, target))
     try:
         papermill.execute_notebook(*paths, parameters, progress_bar=False, stderr_file=sys.stderr)
     except papermill.PapermillExecutionError as error:
+        opening = error.source.strip().partition("\n")[0]
         raise OctobertError(
+            f"{notebook.name} failed in cell In [{error.exec_count}], which begins `{opening}`\n"
             f"{error.ename}: {error.evalue}\nThe full trace is in {target}"
         ) from error
     except DeadKernelError as error:
         raise OctobertError(
             f"{notebook.name} was stopped or ran out of memory. The same command resumes."
         ) from error
+
+
+def _checked_inputs(study: Study) -> list[Path]:
+    """The files that the settings name. A bad one stops the run before any notebook starts."""
+    profile, files = study.profile, []
+    baselines, predictors = profile.baselines, profile.predictors
+    if profile.checkpoint:
+        files.append(locate_model(profile.checkpoint))
+    if predictors.ratings:
+        read_ratings(predictors.ratings)
+        files.append(predictors.ratings)
+    if predictors.authors:
+        if study.data is None:
+            raise InputError("predictors.authors needs the annotations: use a profile with --data")
+        read_authors_words(predictors.authors)
+        files.append(predictors.authors)
+    for path in baselines.outside:
+        read_outside(path, study.gova.tests)
+        files.append(path)
+    for name, kind in ((baselines.producer, "vilt"), (baselines.localiser, "grounding-dino")):
+        if name:
+            check_released(name, kind)
+    return files
+
+
+def _without_folders(settings: Any) -> Any:
+    """`run.json` gets published, and where files lie on this machine is no part of a result."""
+    if isinstance(settings, dict):
+        return {name: _without_folders(value) for name, value in settings.items()}
+    if isinstance(settings, list):
+        return [_without_folders(value) for value in settings]
+    local = isinstance(settings, Path) or isinstance(settings, str) and Path(settings).is_absolute()
+    return Path(settings).name if local else settings
 
 
 def _provenance(study: Study) -> dict[str, Any]:
@@ -97,7 +146,7 @@ def _provenance(study: Study) -> dict[str, Any]:
     return {
         "format": 1,
         "commit": commit.strip() or None,
-        "settings": study.profile.model_dump(),
+        "settings": _without_folders(study.profile.model_dump()),
         "data": study.corpus.counts() | {"train captions": study.gova.fates},
         "versions": {"python": platform.python_version()} | {p: version(p) for p in PACKAGES},
         "hardware": {
@@ -105,5 +154,4 @@ def _provenance(study: Study) -> dict[str, Any]:
             "gpus": torch.cuda.device_count(),
             "cores": os.cpu_count(),
         },
-        "notebook_seconds": {},
     }

@@ -1,168 +1,139 @@
-"""The stages of one profile, each built on first use and reused while its inputs stay the same.
+"""A profile's models and their predictions, each made once and reused while its inputs stand.
 
-corpus → GOVA splits → frozen image features → training runs → predictions
+materials → training runs → predictions
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import torch
-from filelock import FileLock
-from numpy.typing import NDArray
-from torch import Tensor
 
-from octobert.config import ROOT, Profile, load_profile
-from octobert.data.features import FeatureCache, content_hash
-from octobert.data.flickr import read_flickr
-from octobert.data.gova import Gova, curate
-from octobert.data.records import Caption, Cloze, Corpus
-from octobert.data.tagging import tag_captions
-from octobert.data.tokens import Example, Tokeniser, count_tokens
-from octobert.data.words import check_spelling
-from octobert.data.world import generate_world
+from octobert.data.batches import Batch
+from octobert.data.features import clozes_key
+from octobert.data.records import Cloze
+from octobert.data.stream import mask_tokens
+from octobert.data.tokens import Masked
 from octobert.errors import InputError, TrainingError
-from octobert.evaluation.cloze import take_tests
+from octobert.evaluation.cloze import cloze_batch, locate, take_tests
 from octobert.evaluation.controls import unigram_guess, whole_image_box, wrong_pictures
-from octobert.evaluation.predictions import Prediction, write_predictions
+from octobert.evaluation.predictions import Prediction, read_predictions, write_predictions
 from octobert.evaluation.scoring import score
+from octobert.evaluation.unigram import unigram_kl
+from octobert.materials import Materials
+from octobert.model.base import Model
+from octobert.model.building import build_model
+from octobert.model.files import read_model
 from octobert.model.loading import load_model
-from octobert.model.octobert import OctoBERT
 from octobert.storage import fingerprint
 from octobert.training.launcher import launch
 from octobert.training.runs import Run
-from octobert.training.team import choose_device, count_processes, under_torchrun
-from octobert.training.trainer import train
+from octobert.training.team import count_processes, under_torchrun
+from octobert.training.trainer import Job, train
+from octobert.variants import ABLATIONS, parent_of, variant_profile
 
 WATCHED = ("hr@1", "log_ppl", "iou_all", "g_hr@1_all", "log_g_ppl_all")  # during training
+PROBED_CAPTIONS = 128
 
 
-class Study:
-    """A profile with its data folder, and the folder `out` that receives everything it makes."""
+class Study(Materials):
+    """A profile with its data folder, and the folder `out` that receives everything it makes.
 
-    def __init__(
-        self,
-        profile: str | Path = "demo",
-        data: str | Path | None = None,
-        out: str | Path | None = None,
-        seed: int | None = None,
-        overrides: Mapping[str, Any] | None = None,
-    ) -> None:
-        self.profile = load_profile(profile, overrides)
-        if seed is not None:
-            self.profile = self.profile.changed({"seed": seed})
-        name, generated = self.profile.name, self.profile.world is not None
-        if generated and data:
-            raise InputError(
-                f"The {name} profile generates its scenes and reads no data folder. "
-                f"For {data}, use the profile flickr-cpu or paper."
-            )
-        if not generated and not data:
-            raise InputError(f"The {name} profile needs --data, a Flickr30K Entities folder")
-        self.data = Path(data).expanduser().resolve() if data else None
-        self.out = Path(out).expanduser().resolve() if out else ROOT / "runs" / name
-        self.cache, self.figures = self.out / "cache", self.out / "figures"
-        self.device = choose_device(self.profile.runtime.device)
+    A model is named by a variant and a `step` of pre-training, by default the last. For a variant
+    that is fine-tuned from another, it is the step of the snapshot that the fine-tuning starts at.
+    """
 
-    @cached_property
-    def corpus(self) -> Corpus:
-        if self.data is not None:
-            return read_flickr(self.data)
-        assert self.profile.world is not None
-        with self._building():
-            return generate_world(self.profile.world, self.cache)
+    @property
+    def short_step(self) -> int:
+        """The step at which the ablations and the stand-in baselines stop."""
+        return self.profile.training.step_at(self.profile.experiments.short)
 
-    @cached_property
-    def captions(self) -> list[Caption]:
-        """The tagged captions of the photographs that are present."""
-        present = [caption for caption in self.corpus.captions if caption.picture.path]
-        if not present:
-            raise InputError(f"{self.data}: flickr30k-images/ holds no annotated photograph")
-        with self._building():
-            return tag_captions(present, self.cache)
-
-    @cached_property
-    def gova(self) -> Gova:
-        check_spelling(self.profile.gova, self.corpus.captions)
-        return curate(self.captions, self.profile.gova)
-
-    @cached_property
-    def tokeniser(self) -> Tokeniser:
-        return Tokeniser(self.profile.model)
-
-    @cached_property
-    def examples(self) -> list[Example]:
-        return self.tokeniser.examples(self.gova.pretraining)
-
-    @cached_property
-    def token_counts(self) -> NDArray[np.int64]:
-        return count_tokens(self.examples, len(self.tokeniser))
-
-    @cached_property
-    def vocabulary(self) -> Tensor:
-        """The sorted token ids that the word head predicts. No test caption has a say in them."""
-        if self.profile.model.vocabulary == "tokenizer":
-            return torch.arange(len(self.tokeniser))
-        shots = self.tokeniser.examples([shot.caption for shot in self.gova.shots])
-        words = [self.tokeniser.word_ids(word) for word in self.gova.seen + self.gova.unseen]
-        ids = [self.token_counts.nonzero()[0], *(shot.ids[1:-1] for shot in shots), *words]
-        return torch.from_numpy(np.unique(np.concatenate(ids)))
-
-    @cached_property
-    def features(self) -> FeatureCache | None:
-        """Cached backbone features, if the profile sees every image at one fixed size."""
-        if self.profile.model.image.square is None:
-            return None
-        features = FeatureCache(self.cache, self.profile.model)
-        pictures = [caption.picture for caption in self.captions]
-        with self._building():
-            features.fill(pictures, self.device)
-        return features
-
-    def run(self, variant: str = "octobert") -> Run:
+    def run(self, variant: str = "octobert", step: int | None = None) -> Run:
         """Where a variant trains. Other settings or data give another folder."""
-        return Run(self.out / "models" / f"{variant}-{self._key(self.profile.variant(variant))}")
+        return Run(self.out / "models" / f"{variant}-{self._run_key(variant, step)}")
 
-    def train(self, variant: str = "octobert") -> Run:
-        """Pre-train a variant, resume it, or find it finished."""
-        profile, run = self.profile.variant(variant), self.run(variant)
+    def train(self, variant: str = "octobert", step: int | None = None) -> Run:
+        """Train a variant, resume it, or find it finished."""
+        profile, run = variant_profile(self.profile, variant), self.run(variant, step)
         if run.finished:
             return run
-        features = self.features
+        if parent := parent_of(variant):
+            self.train(parent)
+        features = self.features_for(profile.model)
         processes = count_processes(profile.runtime)
         if processes > 1 and not under_torchrun():
             arguments = [f"--profile={self.profile_file()}", f"--variant={variant}"]
             arguments += [f"--data={self.data}"] if self.data else []
+            arguments += [f"--from-step={step}"] if step else []
             launch(["train", f"--out={self.out}", *arguments], processes)
             if not run.finished:
                 raise TrainingError("Training stopped early, for the reason that it printed above")
-        else:
-            key = self._key(profile)
-            train(run, key, profile, self.examples, self.vocabulary, features, self._validate)
+            return run
+        job = Job(
+            name=variant,
+            run=run,
+            key=self._run_key(variant, step),
+            profile=profile,
+            examples=self.examples,
+            features=features,
+            start=lambda: self.model(parent, step) if parent else self.untrained(variant),
+            validate=self._validate,
+            probe=self._probe if variant in ABLATIONS else None,
+        )
+        train(job)
         return run
 
-    def model(self) -> OctoBERT:
-        """The model to test: the profile's `checkpoint` if it names one, or else our own."""
-        source = self.profile.checkpoint
-        return load_model(source) if source else self.train().model()
+    def untrained(self, variant: str = "octobert") -> Model:
+        """A variant as its training starts, with the pre-trained encoders that it loads."""
+        settings = variant_profile(self.profile, variant).model
+        return build_model(settings, self.vocabulary if settings.vocabulary == "corpus" else None)
 
-    def test(
-        self, model: OctoBERT, tests: Sequence[Cloze], wrong: bool = False
-    ) -> list[Prediction]:
+    def model(self, variant: str | None = None, step: int | None = None) -> Model:
+        """A trained variant. By default, the profile's `checkpoint` or else our own OctoBERT."""
+        if variant is None and self.profile.checkpoint:
+            return load_model(self.profile.checkpoint)
+        variant = variant or "octobert"
+        run, step = self.train(variant, step), self._step(variant, step)
+        if parent_of(variant) or step == self._step(variant, None):
+            return run.model()
+        return read_model(run.snapshot_file(step))
+
+    def model_key(self, variant: str, step: int | None = None) -> str:
+        """A name for `model(variant, step)`, known before it is trained."""
+        return fingerprint(self._run_key(variant, step), self._step(variant, step))
+
+    def test(self, model: Model, tests: Sequence[Cloze], wrong: bool = False) -> list[Prediction]:
         """A model's predictions. With `wrong`, it is shown another test's picture."""
-        own, theirs = self.profile.model, model.settings
-        same_eyes = (own.backbone, own.image) == (theirs.backbone, theirs.image)
         return take_tests(
             model.to(self.device),
             tests,
-            self.features if same_eyes else None,
+            self.features_for(model.settings),
             wrong_pictures(tests) if wrong else None,
             self.profile.runtime.micro_batch,
         )
 
-    def controls(self, model: OctoBERT, tests: Sequence[Cloze]) -> dict[str, list[Prediction]]:
+    def locate(self, model: Model, tests: Sequence[Cloze]) -> list[Prediction]:
+        """A model's boxes for each test's word, which it is shown."""
+        features = self.features_for(model.settings)
+        return locate(model.to(self.device), tests, features, self.profile.runtime.micro_batch)
+
+    def predictions(
+        self, variant: str, tests: Sequence[Cloze], step: int | None = None
+    ) -> list[Prediction]:
+        """A trained variant's predictions, from the disk if they were made before."""
+        maker = self.model_key(variant, step)
+        return self.remembered(maker, tests, lambda: self.test(self.model(variant, step), tests))
+
+    def remembered(
+        self, maker: object, tests: Sequence[Cloze], make: Callable[[], list[Prediction]]
+    ) -> list[Prediction]:
+        """The result of `make`, kept under the tests and under `maker`: all else it depends on."""
+        path = self.cache / "predictions" / f"{fingerprint(maker, clozes_key(tests))}.jsonl"
+        if not path.exists():
+            write_predictions(make(), path)
+        return read_predictions(path)
+
+    def controls(self, model: Model, tests: Sequence[Cloze]) -> dict[str, list[Prediction]]:
         """The predictions that stand beside a model's own."""
         vocabulary = model.word_head.vocabulary.cpu()
         return {
@@ -176,33 +147,42 @@ class Study:
         write_predictions(predictions, path)
         return path
 
-    def profile_file(self) -> Path:
-        """The settings in force, overrides included, as a file that another process can load."""
-        path = self.cache / f"profile-{fingerprint(self.profile)}.yml"
-        self.profile.save(path)
-        return path
+    def _validate(self, model: Model) -> dict[str, float]:
+        # A whole RoBERTa is many times slower than the others, and its curve is not plotted.
+        stride = 10 if model.settings.architecture == "language" else 1
+        scores = score(self.test(model, self.gova.validation[::stride]))
+        return {name: scores[name] for name in WATCHED if name in scores}
 
-    def _validate(self, model: OctoBERT) -> dict[str, float]:
-        scores = score(self.test(model, self.gova.validation))
-        return {name: scores[name] for name in WATCHED}
+    def _probe(self, model: Model) -> dict[str, float]:
+        return {"unigram_kl": unigram_kl(model, self._probed(model), self.token_counts)}
 
-    def _building(self) -> FileLock:
-        """Processes that share `out` take turns, and the later ones find the work done."""
-        try:
-            self.cache.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise InputError(f"{self.out}: cannot write there ({error.strerror})") from error
-        return FileLock(self.cache / ".lock")
+    def _probed(self, model: Model) -> list[Batch]:
+        items, size = self._masked_validation, self.profile.runtime.micro_batch
+        chunks = (items[start : start + size] for start in range(0, len(items), size))
+        features = self.features_for(model.settings)
+        return [cloze_batch(model, c, [m.example.picture for m in c], features) for c in chunks]
 
     @cached_property
-    def _data_key(self) -> str:
-        captions = self.gova.pretraining
-        pictures = dict.fromkeys(caption.picture for caption in captions)
-        return fingerprint(
-            [(caption.picture.id, caption.text, caption.phrases) for caption in captions],
-            [content_hash(picture) for picture in pictures],
-            self.vocabulary.tolist(),
-        )
+    def _masked_validation(self) -> list[Masked]:
+        """Validation captions under pre-training's masks: the same for all variants and steps."""
+        captions = list(dict.fromkeys(test.caption for test in self.gova.validation))
+        rng, noise = np.random.default_rng(0), self.token_counts.nonzero()[0]
+        chosen = [captions[index] for index in rng.permutation(len(captions))[:PROBED_CAPTIONS]]
+        return [
+            mask_tokens(example, self.profile.training, self.tokeniser.mask_id, noise, rng)
+            for example in self.tokeniser.examples(chosen)
+        ]
 
-    def _key(self, profile: Profile) -> str:
-        return fingerprint(profile.seed, profile.model, profile.training, self._data_key)
+    def _step(self, variant: str, step: int | None) -> int:
+        pretrained = parent_of(variant) or variant
+        settings = variant_profile(self.profile, pretrained).training
+        kept = sorted({*settings.snapshot_steps, settings.last_step})
+        if step is not None and step not in kept:
+            raise InputError(f"{pretrained} is kept at steps {kept}, and not at {step}")
+        return step or settings.last_step
+
+    def _run_key(self, variant: str, step: int | None) -> str:
+        profile, parent = variant_profile(self.profile, variant), parent_of(variant)
+        step = self._step(variant, step)
+        start = self.model_key(parent, step) if parent else None
+        return fingerprint(profile.seed, profile.model, profile.training, self.data_key, start)

@@ -1,7 +1,8 @@
 """The cache of frozen image features, and augmentation that works on features."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -12,14 +13,27 @@ from tqdm import tqdm
 
 from octobert.config import Augmentation, ModelSettings
 from octobert.data.images import read_pixels, whole_view
-from octobert.data.records import Picture
+from octobert.data.records import Cloze, Picture
 from octobert.model.backbone import Backbone
 from octobert.storage import atomic, fingerprint
 
 
 def content_hash(picture: Picture) -> str:
     assert picture.path is not None
-    return hashlib.sha256(picture.path.read_bytes()).hexdigest()[:24]
+    status = picture.path.stat()
+    return _file_hash(picture.path, status.st_mtime_ns, status.st_size)
+
+
+@cache
+def _file_hash(path: Path, *version: int) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()[:24]
+
+
+def clozes_key(clozes: Iterable[Cloze]) -> str:
+    """A name for some tests or shots, which changes with their pictures, words or boxes."""
+    return fingerprint(
+        [(c.picture.id, content_hash(c.picture), c.prompt, c.word, c.boxes) for c in clozes]
+    )
 
 
 class FeatureCache:
@@ -27,6 +41,8 @@ class FeatureCache:
 
     Filling it can be stopped and resumed, and memory does not grow with the number of pictures.
     """
+
+    TASK = "Image features"
 
     def __init__(self, folder: Path, settings: ModelSettings) -> None:
         self.settings = settings
@@ -41,16 +57,20 @@ class FeatureCache:
         missing = [p for p in dict.fromkeys(pictures) if not self._path(p).exists()]
         if not missing:
             return 0
-        backbone = Backbone(self.settings.backbone).to(device)
+        encode = self.encoder(device)
         size = 8 if device.type == "cpu" else 64
-        for start in tqdm(range(0, len(missing), size), "Image features", leave=False):
+        for start in tqdm(range(0, len(missing), size), self.TASK, leave=False):
             chunk = missing[start : start + size]
-            pixels = [read_pixels(p, whole_view(p, self.settings.image)) for p in chunk]
-            grids = backbone(torch.stack(pixels).to(device)).half().cpu()
-            for picture, grid in zip(chunk, grids, strict=True):
+            for picture, grid in zip(chunk, encode(chunk).half().cpu(), strict=True):
                 with atomic(self._path(picture)) as scratch:
                     np.save(scratch, grid.contiguous().numpy())
         return len(missing)
+
+    def encoder(self, device: torch.device) -> Callable[[list[Picture]], Tensor]:
+        backbone, image = Backbone(self.settings.backbone).to(device), self.settings.image
+        return lambda chunk: backbone(
+            torch.stack([read_pixels(p, whole_view(p, image)) for p in chunk]).to(device)
+        )
 
     def _path(self, picture: Picture) -> Path:
         if picture.path not in self._paths:

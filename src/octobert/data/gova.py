@@ -11,6 +11,8 @@ from octobert.data.records import Caption, Cloze
 from octobert.data.words import Lexicon, words_in
 from octobert.errors import InputError
 
+TUNING_SHOTS, TUNING_TESTS = 8, 30  # per word, at most
+
 
 @dataclass(frozen=True)
 class Gova:
@@ -22,8 +24,15 @@ class Gova:
     unseen_tests: list[Cloze]
     validation: list[Cloze]  # seen words, on images that come out of train
     analysis: list[Cloze]  # every pre-trained word with enough tests
+    tuning: list[str]  # held out like the unseen words, to choose few-shot settings on
+    tuning_shots: list[Cloze]
+    tuning_tests: list[Cloze]  # on images of neither a test nor a tuning shot
     fates: dict[str, int]  # what became of the captions of the corpus's train split
     leaks: dict[str, int]  # pre-training captions that give something away
+
+    @property
+    def tests(self) -> dict[str, list[Cloze]]:
+        return {"seen": self.seen_tests, "unseen": self.unseen_tests}
 
 
 def curate(captions: list[Caption], settings: GovaSettings) -> Gova:
@@ -50,8 +59,13 @@ def curate(captions: list[Caption], settings: GovaSettings) -> Gova:
         )
     validation = set(rng.sample(sorted(free - moved), settings.validation_images))
 
+    spare = free - moved - validation
+    own_rng = random.Random(f"tuning/{settings.seed}")  # the other draws do not depend on these
+    tuning = lexicon.choose_tuning(settings.tuning, seen + unseen, spare, own_rng)
+    tuning_shots, tuning_tests = _halve(lexicon, tuning, spare, own_rng)
+
     forms = lexicon.inflections(unseen)
-    held_out = forms if settings.strict else set(unseen)
+    held_out = (forms if settings.strict else set(unseen)) | lexicon.inflections(tuning)
     fates: dict[str, list[Caption]] = defaultdict(list)
     for caption in captions:
         image = caption.picture.id
@@ -84,6 +98,9 @@ def curate(captions: list[Caption], settings: GovaSettings) -> Gova:
         unseen_tests=unseen_tests,
         validation=sample(seen, validation, settings.seen_tests),
         analysis=sample(analysed, never_trained, settings.seen_tests),
+        tuning=tuning,
+        tuning_shots=tuning_shots,
+        tuning_tests=tuning_tests,
         fates={fate: len(members) for fate, members in sorted(fates.items())},
         leaks={
             "an inflected unseen word": sum(bool(words_in(c.text) & forms) for c in pretraining),
@@ -122,6 +139,20 @@ def _draw_shots(
         count = min(settings.shots, round(share * len(tests)))
         shots += _spread(tests, set(images[:count]), len(images[:count]), rng)
     return shots
+
+
+def _halve(
+    lexicon: Lexicon, words: list[str], images: Set[str], rng: random.Random
+) -> tuple[list[Cloze], list[Cloze]]:
+    """Shots and tests of the tuning words. Half of a word's images at most go to its shots."""
+    shots: list[Cloze] = []
+    for word in words:
+        count = min(TUNING_SHOTS, len(lexicon.tests[word].keys() & images) // 2)
+        shots += _spread(lexicon.tests[word], images, count, rng)
+    rest = images - {shot.picture.id for shot in shots}
+    return shots, [
+        t for word in words for t in _spread(lexicon.tests[word], rest, TUNING_TESTS, rng)
+    ]
 
 
 def _borrow(

@@ -70,6 +70,13 @@ class Cloze:
     def prompt(self) -> str:
         return f"{self.caption.text[: self.start]}<mask>{self.caption.text[self.end :]}"
 
+    def filled(self, word: str) -> "Cloze":
+        """The same test with another word in the gap."""
+        text = f"{self.caption.text[: self.start]}{word}{self.caption.text[self.end :]}"
+        return Cloze(
+            Caption(self.picture, text, ()), self.start, self.start + len(word), self.boxes
+        )
+
 
 @dataclass(frozen=True)
 class Corpus:

@@ -10,6 +10,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
@@ -76,7 +77,7 @@ class Stream:
         self._epoch: tuple[int, list[list[Slot]]] = -1, []
 
     def __len__(self) -> int:
-        return self.settings.steps
+        return self.settings.last_step
 
     def __getitem__(self, step: int) -> list[Batch]:
         slots = self.plan(step)
@@ -113,7 +114,7 @@ class Stream:
         return [slots[start : start + size] for start in rng.permutation(len(slots) // size) * size]
 
     def _group(self, members: list[int], rng: np.random.Generator) -> Group:
-        if self.features is not None:
+        if self.profile.model.image.square:
             return Group(members, None)
         boxes = np.concatenate([self.examples[index].boxes for index in members])
         picture, image = self.examples[members[0]].picture, self.profile.model.image
@@ -144,6 +145,11 @@ class Stream:
         """The group's augmented image, and each member's boxes in it."""
         examples = [self.examples[index] for index in group.members]
         picture, boxes = examples[0].picture, [example.boxes for example in examples]
+        if not self.profile.model.sees:
+            return torch.empty(0), boxes
+        if self.profile.model.detector:
+            assert self.features is not None
+            return self.features[picture], boxes
         if group.view is not None:
             crop = group.view.crop
             return read_pixels(picture, group.view), [boxes_in_crop(own, crop) for own in boxes]

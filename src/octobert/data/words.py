@@ -3,7 +3,7 @@
 import random
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 
 from octobert.config import GovaSettings, WordRule
 from octobert.data.records import Caption, Cloze
@@ -12,15 +12,20 @@ from octobert.errors import InputError
 SUFFIXES = ("s", "es", "e", "d", "ed", "ing", "er", "est")
 
 
-def words_in(text: str) -> set[str]:
+def word_list(text: str) -> list[str]:
     """A caption's words in lower case. "Middle-aged" holds "aged"."""
-    return set(re.findall(r"[^\W\d_]+", text.lower()))
+    return re.findall(r"[^\W\d_]+", text.lower())
+
+
+def words_in(text: str) -> set[str]:
+    return set(word_list(text))
 
 
 def check_spelling(settings: GovaSettings, captions: Iterable[Caption]) -> None:
     """A listed word may lack tests among the photographs at hand, but some caption must use it."""
     used = words_in(" ".join(caption.text for caption in captions))
-    for name, words in (("seen", settings.seen), ("unseen", settings.unseen)):
+    for name in ("seen", "unseen", "tuning"):
+        words = getattr(settings, name)
         if isinstance(words, list) and (absent := [word for word in words if word not in used]):
             raise InputError(f"gova.{name}: no caption of the corpus has {', '.join(absent)}")
 
@@ -84,6 +89,28 @@ class Lexicon:
         if shared := sorted(held_out.intersection(seen)):
             raise InputError(f"gova.seen: {', '.join(shared)} would be held out by gova.unseen")
         return sorted(set(seen)), sorted(set(unseen))
+
+    def choose_tuning(
+        self,
+        choice: WordRule | list[str] | None,
+        tested: list[str],
+        images: Set[str],
+        rng: random.Random,
+    ) -> list[str]:
+        """Words on the given images that are no form of any `tested` word."""
+        if isinstance(choice, WordRule):
+            common = [
+                word
+                for word, tests in self.tests.items()
+                if self.lemma[word] == word and len(tests.keys() & images) >= choice.min_images
+            ]
+            choice = self._draw("gova.tuning", choice, common, tested, rng)
+        for word in choice or []:
+            if self.inflections([word]) & set(tested):
+                raise InputError(f"gova.tuning: {word} is also a seen or an unseen word")
+            if len(self.tests.get(word, {}).keys() & images) < 2:
+                raise InputError(f"gova.tuning: {word} is on too few training photographs")
+        return sorted(set(choice or []))
 
     def _draw(
         self, setting: str, rule: WordRule, words: list[str], avoid: list[str], rng: random.Random

@@ -1,10 +1,11 @@
 """Putting cloze tests to a model."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
+import numpy as np
 import torch
 from torch import Tensor
-from torchvision.ops import box_convert
 
 from octobert.data.batches import Batch, collate
 from octobert.data.features import FeatureCache
@@ -13,18 +14,8 @@ from octobert.data.records import Box, Cloze, Picture
 from octobert.data.tokens import Masked, Tokeniser
 from octobert.errors import InputError
 from octobert.evaluation.predictions import Prediction
-from octobert.model.octobert import OctoBERT, Output
-
-MAX_NO_OBJECT = 0.3
-MIN_ON_MASK = 0.1
-
-
-def select_boxes(output: Output, row: int, hidden: Tensor) -> list[Box]:
-    """Appendix B.1: the boxes of confident queries that point at any `hidden` token position."""
-    confident = output.no_object_log_probs[-1, row].exp() < MAX_NO_OBJECT
-    pointing = (output.token_log_probs[-1, row][:, hidden].exp() > MIN_ON_MASK).any(dim=-1)
-    corners = box_convert(output.boxes[-1, row, confident & pointing], "cxcywh", "xyxy")
-    return [tuple(box) for box in corners.clamp(0, 1).tolist()]
+from octobert.model.base import Model
+from octobert.model.output import Output
 
 
 def word_outcome(log_probs: Tensor, rows: Tensor) -> tuple[int, float]:
@@ -37,7 +28,7 @@ def word_outcome(log_probs: Tensor, rows: Tensor) -> tuple[int, float]:
 
 
 def cloze_batch(
-    model: OctoBERT,
+    model: Model,
     items: Sequence[Masked],
     shown: Sequence[Picture],
     features: FeatureCache | None,
@@ -47,13 +38,14 @@ def cloze_batch(
     images = [
         read_pixels(p, whole_view(p, model.settings.image)) if features is None else features[p]
         for p in pictures
+        if model.settings.sees
     ]
     pad_id = Tokeniser(model.settings).pad_id
     return collate(items, images, [pictures.index(p) for p in shown], pad_id)
 
 
 @torch.no_grad()
-def run_model(model: OctoBERT, batch: Batch) -> Output:
+def run_model(model: Model, batch: Batch) -> Output:
     """The model's output in evaluation mode, on the host."""
     was_training = model.training
     output = model.eval()(batch.to(model.device))
@@ -61,8 +53,29 @@ def run_model(model: OctoBERT, batch: Batch) -> Output:
     return Output._make(part.cpu() for part in output)
 
 
+def answer(
+    model: Model,
+    items: Sequence[Masked],
+    shown: Sequence[Picture],
+    features: FeatureCache | None,
+    batch_size: int,
+) -> Iterator[tuple[int, Tensor, list[Box] | None]]:
+    """Each item's index, its hidden tokens' log-probabilities and their boxes, in any order."""
+    # An image is read once. A model that reads none is spared the padding instead.
+    keys = [p.id for p in shown] if model.settings.sees else [len(item.ids) for item in items]
+    order = np.argsort(keys, kind="stable").tolist()
+    for start in range(0, len(order), batch_size):
+        chunk = order[start : start + batch_size]
+        batch = cloze_batch(model, [items[i] for i in chunk], [shown[i] for i in chunk], features)
+        output = run_model(model, batch)
+        positions = [torch.from_numpy(np.flatnonzero(items[index].hidden)) for index in chunk]
+        log_probs = output.word_logits.log_softmax(dim=-1).split([len(own) for own in positions])
+        for row, index in enumerate(chunk):
+            yield index, log_probs[row], model.boxes_at(output, row, positions[row])
+
+
 def take_tests(
-    model: OctoBERT,
+    model: Model,
     tests: Sequence[Cloze],
     features: FeatureCache | None = None,
     shown: Sequence[Picture] | None = None,
@@ -73,24 +86,25 @@ def take_tests(
     items = tokeniser.clozes(tests)
     shown = shown or [test.picture for test in tests]
     vocabulary, row_of = model.word_head.vocabulary.cpu(), model.word_head.row_of.cpu()
-    order = sorted(range(len(tests)), key=lambda index: shown[index].id)  # an image is read once
     predictions = {}
-    for start in range(0, len(order), batch_size):
-        chunk = order[start : start + batch_size]
-        batch = cloze_batch(model, [items[i] for i in chunk], [shown[i] for i in chunk], features)
-        output = run_model(model, batch)
-        lengths = [int(items[index].hidden.sum()) for index in chunk]
-        log_probs = output.word_logits.log_softmax(dim=-1).split(lengths)
-        answers = row_of[batch.labels].split(lengths)
-        for row, index in enumerate(chunk):
-            test = tests[index]
-            if (answers[row] < 0).any():
-                raise InputError(f"The model's vocabulary lacks the test word {test.word!r}")
-            rank, log_prob = word_outcome(log_probs[row], answers[row])
-            boxes = select_boxes(output, row, torch.from_numpy(items[index].hidden).nonzero()[:, 0])
-            guess = "".join(tokeniser.decode(vocabulary[log_probs[row].argmax(dim=1)].tolist()))
-            predictions[index] = prediction_for(test, rank, log_prob, boxes, guess)
+    for index, log_probs, boxes in answer(model, items, shown, features, batch_size):
+        test, item = tests[index], items[index]
+        rows = row_of[item.example.ids[item.hidden]]
+        if (rows < 0).any():
+            raise InputError(f"The model's vocabulary lacks the test word {test.word!r}")
+        guess = "".join(tokeniser.decode(vocabulary[log_probs.argmax(dim=1)].tolist()))
+        predictions[index] = prediction_for(test, *word_outcome(log_probs, rows), boxes, guess)
     return [predictions[index] for index in range(len(tests))]
+
+
+def locate(
+    model: Model, tests: Sequence[Cloze], features: FeatureCache | None, batch_size: int = 32
+) -> list[Prediction]:
+    """Phrase grounding: the boxes of each test's word, with the word left in the caption."""
+    items = [replace(m, ids=m.example.ids) for m in Tokeniser(model.settings).clozes(tests)]
+    shown = [test.picture for test in tests]
+    found = {i: boxes for i, _, boxes in answer(model, items, shown, features, batch_size)}
+    return [prediction_for(test, boxes=found[index]) for index, test in enumerate(tests)]
 
 
 def prediction_for(

@@ -46,7 +46,7 @@ def with_log_g_ppl(means: pd.DataFrame) -> pd.DataFrame:
 
 def score(predictions: Sequence[Prediction]) -> dict[str, float]:
     """Every metric that the predictions allow. Rates are fractions."""
-    return with_log_g_ppl(item_scores(predictions).mean().to_frame().T).iloc[0].to_dict()
+    return _overall(item_scores(predictions)).to_dict()
 
 
 def score_words(predictions: Sequence[Prediction]) -> pd.DataFrame:
@@ -61,12 +61,33 @@ def score_intervals(predictions: Sequence[Prediction], resamples: int = 1000) ->
     Tests on one image are not independent, so whole images are resampled. A single image gives no
     interval.
     """
-    scores = pd.DataFrame({"value": score(predictions), "low": np.nan, "high": np.nan})
-    images = item_scores(predictions).groupby("image")
+    items = item_scores(predictions)
+    return _with_interval(_overall(items), _resampled(items, resamples))
+
+
+def score_differences(
+    first: Sequence[Prediction], second: Sequence[Prediction], resamples: int = 1000
+) -> pd.DataFrame:
+    """As `score_intervals`, for first minus second on the same tests and the same resamples."""
+    ours, theirs = item_scores(first), item_scores(second)
+    if not ours.index.equals(theirs.index):
+        raise ValueError("A paired comparison needs predictions for the same tests")
+    shared = ours.columns.intersection(theirs.columns)
+    ours, theirs = ours[shared], theirs[shared]
+    draws = _resampled(ours, resamples) - _resampled(theirs, resamples)
+    return _with_interval(_overall(ours) - _overall(theirs), draws)
+
+
+def _overall(items: pd.DataFrame) -> pd.Series:
+    return with_log_g_ppl(items.mean().to_frame().T).iloc[0]
+
+
+def _resampled(items: pd.DataFrame, resamples: int) -> pd.DataFrame:
+    """Every metric on each resample. The draws depend on the set of images alone."""
+    images = items.groupby("image")
     if len(images) < 2:
-        return scores
-    totals, sizes = images.sum(), images.size().to_numpy()
-    sums = totals.to_numpy().T
+        return with_log_g_ppl(items.iloc[:0])
+    sums, sizes = images.sum().to_numpy().T, images.size().to_numpy()
 
     def means(drawn: NDArray[np.int64], axis: int) -> NDArray[np.float64]:
         return sums[:, drawn].sum(axis) / sizes[drawn].sum(axis)
@@ -74,7 +95,10 @@ def score_intervals(predictions: Sequence[Prediction], resamples: int = 1000) ->
     draws = bootstrap(
         (np.arange(len(sizes)),), means, n_resamples=resamples, batch=20, method="percentile", rng=0
     ).bootstrap_distribution
-    resampled = with_log_g_ppl(pd.DataFrame(draws.T, columns=totals.columns))
+    return with_log_g_ppl(pd.DataFrame(draws.T, columns=items.columns))
+
+
+def _with_interval(values: pd.Series, draws: pd.DataFrame) -> pd.DataFrame:
     # "nearest" does not interpolate, which an infinite log G-PPL would turn into NaN.
-    scores[["low", "high"]] = resampled.quantile([0.025, 0.975], interpolation="nearest").T
-    return scores
+    low, high = (draws.quantile(end, interpolation="nearest") for end in (0.025, 0.975))
+    return pd.DataFrame({"value": values, "low": low, "high": high})

@@ -11,7 +11,8 @@ from torch import Tensor
 
 from octobert.config import ModelSettings
 from octobert.errors import InputError, describe
-from octobert.model.octobert import OctoBERT
+from octobert.model.base import Model
+from octobert.model.building import build_model
 from octobert.storage import atomic
 
 FORMAT = 1
@@ -39,17 +40,23 @@ def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
     return tensors, facts
 
 
-def own_weights(model: OctoBERT) -> dict[str, Tensor]:
+def own_weights(model: Model) -> dict[str, Tensor]:
     """The model's tensors, without the frozen encoders that the hub supplies by name."""
     from_hub = []
     if model.settings.backbone.pretrained:
         from_hub.append("image_encoder.backbone.")
-    if model.settings.text.pretrained and model.settings.text.frozen:
+    if model.settings.text.pretrained:
         from_hub.append("text_encoder.roberta.")
-    return {k: v for k, v in model.state_dict().items() if not k.startswith(tuple(from_hub))}
+    # A tied tensor is kept once, under its first name.
+    names = {tensor: name for name, tensor in reversed(model.state_dict(keep_vars=True).items())}
+    return {
+        name: tensor.detach()
+        for tensor, name in names.items()
+        if tensor.requires_grad or not name.startswith(tuple(from_hub))
+    }
 
 
-def restore_weights(model: OctoBERT, tensors: dict[str, Tensor], source: Path) -> None:
+def restore_weights(model: Model, tensors: dict[str, Tensor], source: Path) -> None:
     expected = own_weights(model)
     for name, tensor in expected.items():
         if name not in tensors or tensors[name].shape != tensor.shape:
@@ -57,17 +64,17 @@ def restore_weights(model: OctoBERT, tensors: dict[str, Tensor], source: Path) -
     model.load_state_dict({name: tensors[name] for name in expected}, strict=False)
 
 
-def save_model(model: OctoBERT, path: Path) -> None:
+def save_model(model: Model, path: Path) -> None:
     write_tensors(path, own_weights(model), {"model": model.settings.model_dump()})
 
 
-def read_model(path: Path) -> OctoBERT:
+def read_model(path: Path) -> Model:
     """The model of a model file or a checkpoint, in evaluation mode."""
     tensors, facts = read_tensors(path)
     try:
         settings = ModelSettings.model_validate(facts.get("model"))
     except ValidationError as error:
         raise InputError(f"{path}: {describe(error)}") from error
-    model = OctoBERT(settings, tensors.get("word_head.vocabulary"))
+    model = build_model(settings, tensors.get("word_head.vocabulary"))
     restore_weights(model, tensors, path)
     return model.eval()

@@ -16,8 +16,10 @@ class WordHead(nn.Module):
     vocabulary: Tensor  # (V,) the token id of each output row
     row_of: Tensor  # the output row of each token id; −1 outside the vocabulary
 
-    def __init__(self, width: int, vocabulary: Tensor, token_ids: int) -> None:
+    def __init__(self, width: int, vocabulary: Tensor | None, token_ids: int) -> None:
         super().__init__()
+        if vocabulary is None:
+            vocabulary = torch.arange(token_ids)
         self.hidden = nn.Sequential(nn.Linear(width, width), nn.GELU(), nn.LayerNorm(width))
         self.output = nn.Linear(width, len(vocabulary))
         row_of = torch.full((token_ids,), -1)

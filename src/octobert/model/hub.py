@@ -1,5 +1,7 @@
-"""Loading encoders from the Hugging Face hub by name."""
+"""Loading encoders from the Hugging Face hub by name. Code from the hub is never run."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from transformers import AutoConfig, AutoModel
@@ -8,21 +10,42 @@ from transformers.utils import logging
 from octobert.errors import InputError
 
 
-def load_transformer(name: str, pretrained: bool, layers: int | None = None, **options: Any) -> Any:
-    """The model's first `layers` layers. Code from the hub is never run."""
+@contextmanager
+def fetching(name: str) -> Iterator[None]:
+    """Load quietly: dropping layers and heads is the intent, and needs no report."""
     verbosity = logging.get_verbosity()
-    logging.set_verbosity_error()  # dropping layers and heads is the intent, and needs no report
+    logging.set_verbosity_error()
     logging.disable_progress_bar()
     try:
-        config = AutoConfig.from_pretrained(name, trust_remote_code=False)
-        if layers is not None:
-            if layers > config.num_hidden_layers:
-                raise InputError(f"{name} has {config.num_hidden_layers} layers, not {layers}")
-            config.num_hidden_layers = layers
-        if not pretrained:
-            return AutoModel.from_config(config, trust_remote_code=False, **options)
-        return AutoModel.from_pretrained(name, config=config, trust_remote_code=False, **options)
+        yield
     except OSError as error:
         raise InputError(f"Could not load {name} from huggingface.co: {error}") from error
     finally:
         logging.set_verbosity(verbosity)
+
+
+def load_config(name: str) -> Any:
+    with fetching(name):
+        return AutoConfig.from_pretrained(name, trust_remote_code=False)
+
+
+def load_transformer(
+    name: str,
+    pretrained: bool,
+    layers: int | None = None,
+    kind: Any = AutoModel,
+    vocabulary_size: int | None = None,
+    **options: Any,
+) -> Any:
+    """The model's first `layers` layers, as one of transformers' `Auto…` classes builds it."""
+    config = load_config(name)
+    if layers is not None:
+        if layers > config.num_hidden_layers:
+            raise InputError(f"{name} has {config.num_hidden_layers} layers, not {layers}")
+        config.num_hidden_layers = layers
+    if vocabulary_size is not None:
+        config.vocab_size = vocabulary_size
+    with fetching(name):
+        if not pretrained:
+            return kind.from_config(config, trust_remote_code=False, **options)
+        return kind.from_pretrained(name, config=config, trust_remote_code=False, **options)

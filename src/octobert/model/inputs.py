@@ -5,17 +5,18 @@ Shapes: I images, B captions, C cells, T tokens, D width.
 
 import math
 from itertools import groupby
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
-from octobert.config import ModelSettings
+from octobert.config import ModelSettings, TextSettings
+from octobert.data.tokens import load_tokenizer
 from octobert.model.backbone import Backbone
 from octobert.model.hub import load_transformer
-from octobert.model.layers import full_precision, padding_bias
+from octobert.model.layers import Memory, full_precision, padding_bias
 
 
 class Cells(NamedTuple):
@@ -25,6 +26,10 @@ class Cells(NamedTuple):
     positions: Tensor  # (I, C, D)
     boxes: Tensor  # (I, C, 4) centre x, centre y, width, height, as fractions
     is_real: Tensor  # (I, C) False at padding
+
+    def for_captions(self, image_of: Tensor) -> "Cells":
+        # Unlike indexing, index_select adds up an image's gradients in a fixed order on a CPU.
+        return Cells._make(part.index_select(0, image_of) for part in self)
 
 
 def cell_boxes(rows: int, columns: int, device: torch.device | None = None) -> Tensor:
@@ -99,6 +104,14 @@ class ImageEncoder(nn.Module):
         return blocks.transpose(2, 3).flatten(3)
 
 
+def freeze_text(roberta: Any, settings: TextSettings) -> Any:
+    """Let all of it train, or its last `trained_layers`, or none."""
+    roberta.requires_grad_(not settings.frozen and settings.trained_layers is None)
+    if not settings.frozen and settings.trained_layers:
+        roberta.encoder.layer[-settings.trained_layers :].requires_grad_(True)
+    return roberta
+
+
 class TextEncoder(nn.Module):
     """RoBERTa, or its first layers, then a linear map, LayerNorm and dropout.
 
@@ -106,12 +119,28 @@ class TextEncoder(nn.Module):
     layer would add to the embeddings, at a fiftieth of the cost.
     """
 
-    def __init__(self, settings: ModelSettings) -> None:
+    row_of: Tensor  # each token id's row of the embeddings
+
+    def __init__(self, settings: ModelSettings, vocabulary: Tensor | None) -> None:
         super().__init__()
         text = self.settings = settings.text
-        self.roberta = load_transformer(
-            text.name, text.pretrained, text.layers, add_pooling_layer=False
-        ).requires_grad_(not text.frozen)
+        tokenizer = load_tokenizer(text.name)
+        self.token_ids = len(tokenizer)
+        kept = torch.arange(self.token_ids)
+        if vocabulary is not None and not text.pretrained:
+            # Other rows would stay random, and only slow the optimiser. Their tokens become <unk>.
+            kept = torch.cat([torch.tensor(tokenizer.all_special_ids), vocabulary]).unique()
+        row_of = torch.full((self.token_ids,), tokenizer.unk_token_id)
+        row_of[kept] = torch.arange(len(kept))
+        self.register_buffer("row_of", row_of, persistent=False)
+        roberta = load_transformer(
+            text.name,
+            text.pretrained,
+            text.layers,
+            vocabulary_size=len(kept),
+            add_pooling_layer=False,
+        )
+        self.roberta = freeze_text(roberta, text)
         self.project = nn.Linear(self.roberta.config.hidden_size, settings.width)
         if text.window:
             self.neighbours = nn.Linear((2 * text.window + 1) * settings.width, settings.width)
@@ -125,9 +154,22 @@ class TextEncoder(nn.Module):
 
     def forward(self, ids: Tensor, is_token: Tensor) -> Tensor:
         # Given a ready bias, transformers does not wait for a GPU to ask if there is any padding.
-        states = self.roberta(ids, attention_mask=padding_bias(is_token)).last_hidden_state
-        states = self.project(states)
+        encoded = self.roberta(self.row_of[ids], attention_mask=padding_bias(is_token))
+        states = self.project(encoded.last_hidden_state)
         if reach := self.settings.window:
             padded = F.pad(states * is_token[..., None], (0, 0, reach, reach))
             states = states + self.neighbours(padded.unfold(1, 2 * reach + 1, 1).flatten(2))
         return self.dropout(self.norm(states))
+
+
+def join(cells: Cells, text: Tensor, is_token: Tensor, embed_box: BoxEmbedding | None) -> Memory:
+    """The cross-encoder's input: each caption's cells, followed by its tokens."""
+    image, positions = cells.states, cells.positions
+    if embed_box is not None:
+        positions = embed_box(cells.boxes)
+        image = image + positions
+    return Memory(
+        torch.cat([image, text], dim=1),
+        F.pad(positions, (0, 0, 0, text.shape[1])),  # tokens have RoBERTa's own
+        padding_bias(torch.cat([cells.is_real, is_token], dim=1)),
+    )

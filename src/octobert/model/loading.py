@@ -7,8 +7,8 @@ from huggingface_hub import hf_hub_download
 
 from octobert.errors import InputError
 from octobert.model.authors import read_authors_model
+from octobert.model.base import Model
 from octobert.model.files import MODEL_FILE, read_model
-from octobert.model.octobert import OctoBERT
 
 AUTHORS_FILE = "plain_model.pth"
 HUB_NAME = re.compile(r"(\w[\w-]*/\w[\w.-]*)(?:/(.+))?")
@@ -37,7 +37,7 @@ def locate_model(source: str | Path) -> Path:
         ) from error
 
 
-def load_model(source: str | Path) -> OctoBERT:
+def load_model(source: str | Path) -> Model:
     """One of our models or checkpoints, or the authors', in evaluation mode."""
     path = locate_model(source)
     return read_authors_model(path) if path.suffix.lower() in PICKLES else read_model(path)

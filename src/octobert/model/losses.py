@@ -10,7 +10,13 @@ from torch import Tensor
 from octobert.config import LossWeights, TrainingSettings
 from octobert.data.batches import Batch
 from octobert.model.matching import giou_cxcywh, match, matching_cost
-from octobert.model.octobert import Output
+from octobert.model.output import Output
+
+
+def word_loss(output: Output, batch: Batch, row_of: Tensor, counts: Tensor) -> Tensor:
+    """MLM: the cross-entropy of the hidden tokens."""
+    total = F.cross_entropy(output.word_logits, row_of[batch.labels], reduction="sum")
+    return total / counts[0].clamp(min=1)
 
 
 def position_loss(output: Output, targets: Tensor, no_object_weight: float) -> Tensor:
@@ -45,7 +51,7 @@ def losses(
     `counts` is `count_targets` of the *global* batch, so the losses of its parts add up to the loss
     of the whole. `row_of` is the word head's.
     """
-    tokens, boxes = counts.clamp(min=1)
+    boxes = counts[1].clamp(min=1)
     layer, caption, query, box = match(
         matching_cost(output, batch, settings.weights), batch.box_counts
     )
@@ -54,7 +60,7 @@ def losses(
     targets[layer, caption, query] = batch.box_tokens[caption, box]
     similarity = output.cosines / settings.temperature
     return {
-        "mlm": F.cross_entropy(output.word_logits, row_of[batch.labels], reduction="sum") / tokens,
+        "mlm": word_loss(output, batch, row_of, counts),
         "l1": (predicted - gold).abs().sum() / boxes,
         "giou": (1 - giou_cxcywh(predicted[:, None], gold[:, None])).sum() / boxes,
         "position": position_loss(output, targets, settings.no_object_weight) / boxes,

@@ -13,7 +13,7 @@ from torchvision.ops import box_convert, generalized_box_iou
 
 from octobert.config import LossWeights
 from octobert.data.batches import Batch
-from octobert.model.octobert import Output
+from octobert.model.output import Output
 
 
 class Matches(NamedTuple):

@@ -1,61 +1,48 @@
-"""OctoBERT, as Figure 4 draws it.
+"""OctoBERT, as Figure 4 draws it."""
 
-Shapes: L object-decoder layers, B captions, Q queries, T tokens, M hidden tokens, V vocabulary.
-"""
-
-from typing import NamedTuple
-
-import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
-from octobert.config import ModelSettings
+from octobert.config import ModelSettings, TrainingSettings
 from octobert.data.batches import Batch
+from octobert.data.records import Box
+from octobert.model.base import Model, as_corners
 from octobert.model.heads import ContrastiveHead, PositionHead, WordHead
-from octobert.model.inputs import Cells, ImageEncoder, TextEncoder
+from octobert.model.inputs import Cells, ImageEncoder, TextEncoder, join
 from octobert.model.layers import Memory, padding_bias, stack
+from octobert.model.losses import losses
 from octobert.model.objects import ObjectDecoder
+from octobert.model.output import Output
+
+MAX_NO_OBJECT = 0.3
+MIN_ON_MASK = 0.1
 
 
-class Output(NamedTuple):
-    """Always float32. Predictions use the last of the L layers; training uses them all."""
-
-    word_logits: Tensor  # (M, V)
-    boxes: Tensor  # (L, B, Q, 4) centre x, centre y, width, height, as fractions
-    token_log_probs: Tensor  # (L, B, Q, T)
-    no_object_log_probs: Tensor  # (L, B, Q)
-    cosines: Tensor  # (L, B, Q, T)
+def select_boxes(output: Output, row: int, hidden: Tensor) -> list[Box]:
+    """Appendix B.1: the boxes of confident queries that point at any `hidden` token position."""
+    confident = output.no_object_log_probs[-1, row].exp() < MAX_NO_OBJECT
+    pointing = (output.token_log_probs[-1, row][:, hidden].exp() > MIN_ON_MASK).any(dim=-1)
+    return as_corners(output.boxes[-1, row, confident & pointing])
 
 
-class OctoBERT(nn.Module):
+class OctoBERT(Model):
     """`vocabulary` lists the token ids that the word head can predict; by default, all."""
 
     def __init__(self, settings: ModelSettings, vocabulary: Tensor | None = None) -> None:
-        super().__init__()
-        self.settings = settings
+        super().__init__(settings)
         self.image_encoder = ImageEncoder(settings)
-        self.text_encoder = TextEncoder(settings)
+        self.text_encoder = TextEncoder(settings, vocabulary)
         self.cross_encoder = stack(settings, settings.encoder_layers, decoder=False)
         # A post-norm stack ends in a LayerNorm already.
         self.cross_norm = nn.LayerNorm(settings.width) if settings.pre_norm else nn.Identity()
         self.object_decoder = ObjectDecoder(settings)
         self.text_decoder = stack(settings, settings.text_layers, decoder=True)
         self.text_norm = nn.LayerNorm(settings.width)
-        token_ids = self.text_encoder.roberta.config.vocab_size
-        if vocabulary is None:
-            vocabulary = torch.arange(token_ids)
-        self.word_head = WordHead(settings.width, vocabulary, token_ids)
+        self.word_head = WordHead(settings.width, vocabulary, self.text_encoder.token_ids)
         self.position_head = PositionHead(settings)
         self.contrastive_head = ContrastiveHead(settings)
 
-    @property
-    def device(self) -> torch.device:
-        return self.word_head.vocabulary.device
-
     def forward(self, batch: Batch) -> Output:
-        # Unlike indexing, index_select adds up an image's gradients in a fixed order on a CPU.
-        images = self.image_encoder(batch.images)
-        cells = Cells._make(part.index_select(0, batch.image_of) for part in images)
+        cells = self.image_encoder(batch.images).for_captions(batch.image_of)
         joint = self.encode(cells, self.text_encoder(batch.ids, batch.is_token), batch.is_token)
         objects, boxes = self.object_decoder(joint, cells.boxes)
 
@@ -74,13 +61,16 @@ class OctoBERT(nn.Module):
 
     def encode(self, cells: Cells, text: Tensor, is_token: Tensor) -> Memory:
         """The cross-encoder: self-attention over the image's cells followed by the tokens."""
-        image, positions = cells.states, cells.positions
-        if self.settings.anchored:
-            positions = self.object_decoder.embed_box(cells.boxes)
-            image = image + positions
-        states = torch.cat([image, text], dim=1)
-        positions = F.pad(positions, (0, 0, 0, text.shape[1]))  # tokens have RoBERTa's own
-        bias = padding_bias(torch.cat([cells.is_real, is_token], dim=1))
+        embed_box = self.object_decoder.embed_box if self.settings.anchored else None
+        states, positions, bias = join(cells, text, is_token, embed_box)
         for layer in self.cross_encoder:
             states = layer(states, positions, bias)
         return Memory(self.cross_norm(states), positions, bias)
+
+    def losses(
+        self, output: Output, batch: Batch, settings: TrainingSettings, counts: Tensor
+    ) -> dict[str, Tensor]:
+        return losses(output, batch, self.word_head.row_of, settings, counts)
+
+    def boxes_at(self, output: Output, row: int, positions: Tensor) -> list[Box]:
+        return select_boxes(output, row, positions)

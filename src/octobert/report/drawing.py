@@ -36,6 +36,22 @@ def draw_boxes(axes: Axes, boxes: Iterable[Box], colour: str, label: str = "", *
             axes.text(x0, y0, label, size=7, color="white", va="top", bbox=tag, parse_math=False)
 
 
+def draw_panel(
+    axes: Axes,
+    picture: Picture,
+    heading: str,
+    text: str,
+    boxes: Iterable[Box] = (),
+    label: str = "",
+) -> None:
+    """A picture between a heading and some text, with gold boxes that are given as fractions."""
+    draw_picture(axes, picture)
+    axes.set_title(heading, size=9, weight="bold", parse_math=False)
+    below = "\n".join(textwrap.fill(line, 38) for line in text.split("\n"))
+    axes.text(0.5, -0.04, below, transform=axes.transAxes, ha="center", va="top", size=8)
+    draw_boxes(axes, map(picture.to_pixels, boxes), GOLD_BOX, label)
+
+
 def draw_caption(axes: Axes, caption: Caption) -> None:
     """A caption's phrases, numbered in the title and on their boxes."""
     title = caption.text

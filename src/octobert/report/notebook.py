@@ -1,17 +1,21 @@
 """The first and the most repeated steps of every notebook."""
 
 import ast
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import matplotlib.pyplot as plt
+import pandas as pd
 from IPython import get_ipython
-from IPython.display import Markdown, display
+from IPython.display import HTML, Markdown, display
 from matplotlib.figure import Figure
 
 from octobert.errors import InputError
+from octobert.evaluation.predictions import Prediction
+from octobert.evaluation.scoring import score, score_differences
 from octobert.report.style import use_style
+from octobert.report.tables import HEADINGS, format_score, save_table
 from octobert.study import Study
 
 PARAMETERS = ("profile", "data", "out", "seed", "overrides")
@@ -44,6 +48,36 @@ def check_parameters(cells: Iterable[str]) -> None:
 def say(text: str) -> None:
     """A sentence whose numbers were computed, so that it stays true under every profile."""
     display(Markdown(text))
+
+
+def compare(
+    question: str, first: Sequence[Prediction], second: Sequence[Prediction], metric: str
+) -> None:
+    """Say whether `first` is better than `second`, by the paired 95% interval of the difference."""
+    difference = score_differences(first, second).loc[metric]
+    gain = -difference if metric.startswith("log") else difference
+    ends = gain[["low", "high"]]
+    verdict = "Yes" if (ends > 0).all() else "No, the reverse" if (ends < 0).all() else "Not shown"
+    ours, theirs = (format_score(pd.Series(score(own)), metric) for own in (first, second))
+    interval = format_score(
+        difference.set_axis([metric, f"{metric}_low", f"{metric}_high"]), metric
+    )
+    say(
+        f"{question} **{verdict}**: {HEADINGS[metric]} {ours} against {theirs}, "
+        f"a difference of {interval}."
+    )
+
+
+def show_table(study: Study, name: str, numbers: pd.DataFrame, text: pd.DataFrame) -> None:
+    """Save a table in its three formats, and display the readable one."""
+    save_table(numbers, text, study.figures, name)
+    display_table(text)
+
+
+def display_table(text: pd.DataFrame) -> None:
+    """Every row and every cell in full, without the index."""
+    with pd.option_context("display.max_colwidth", None):
+        display(HTML(text.to_html(index=False, border=0, na_rep="")))
 
 
 def show(study: Study, figure: Figure, name: str = "", pictures: bool = False) -> None:

@@ -1,7 +1,7 @@
 """Copying a run's results into the tracked `figures/` and `notebooks/`."""
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +9,11 @@ import nbformat
 
 from octobert.config import ROOT
 from octobert.study import Study
+
+
+def shareable_results(study: Study, results: Iterable[Path]) -> list[Path]:
+    """Those outside `private/`, which shows a real corpus's photographs and captions."""
+    return sorted(path for path in results if path.parent == study.figures)
 
 
 def publish_results(

@@ -3,18 +3,39 @@
 import seaborn as sns
 
 BLUE, ORANGE, GREEN, RED = "#0072B2", "#E69F00", "#009E73", "#D55E00"
-PINK, SKY, GREY = "#CC79A7", "#56B4E9", "#777777"
+PINK, SKY, GREY, BLACK = "#CC79A7", "#56B4E9", "#777777", "#000000"
 PALETTE = [BLUE, ORANGE, GREEN, RED, PINK, SKY, GREY]
 GOLD_BOX, PREDICTED_BOX = ORANGE, BLUE
 
 # Each row of a table: its label, and the colour that it keeps in every figure.
-MODELS = {
+_MODELS = {
     "octobert": ("OctoBERT", BLUE),
-    "checkpoint": ("Loaded checkpoint", SKY),
-    "wrong-image": ("Control: wrong image", RED),
+    "checkpoint": ("Loaded checkpoint", BLUE),
+    "without-g": ("OctoBERT w/o G", ORANGE),
+    "without-g-ft": ("OctoBERT w/o G (FT)", ORANGE),
+    "octobert-short": ("OctoBERT", BLUE),
+    "without-init": ("OctoBERT w/o Init", GREEN),
+    "without-init-g-ft": ("OctoBERT w/o Init, w/o G (FT)", GREEN),
+    "without-o": ("OctoBERT w/o O", PINK),
+    "text-only": ("Text-only", BLACK),
+    "localiser": ("Localiser alone", RED),
+    "localiser-told": ("Localiser, told the word", RED),
+    "produce-and-localize": ("Produce-and-Localize", RED),
+    "detect-and-recognize": ("Detect-and-Recognize", SKY),
+    "wrong-image": ("Control: wrong image", GREY),
     "whole-image-box": ("Control: whole-image box", GREY),
-    "unigram-guess": ("Control: unigram guess", PINK),
+    "unigram-guess": ("Control: unigram guess", GREY),
+    # These names are for published rows alone.
+    "roberta": ("RoBERTa", GREY),
+    "roberta-ft": ("RoBERTa (FT)", GREY),
+    "vilt": ("ViLT", GREY),
+    "mdetr": ("MDETR", GREY),
+    "vilt+mdetr": ("ViLT+MDETR", GREY),
+    "visualbert": ("VisualBERT", GREY),
+    "visualbert-ft": ("VisualBERT (FT)", GREY),
 }
+LABELS = {model: label for model, (label, _) in _MODELS.items()}
+COLOURS = {model: colour for model, (_, colour) in _MODELS.items()}
 
 
 def use_style() -> None:

@@ -8,7 +8,6 @@ import pandas as pd
 from octobert.config import ROOT
 from octobert.evaluation.predictions import Prediction
 from octobert.evaluation.scoring import score_intervals
-from octobert.report.style import MODELS
 
 HEADINGS = {
     "g_hr@1_all": "G-HR@1",
@@ -42,19 +41,8 @@ def format_score(row: pd.Series, metric: str) -> str:
     return f"{value} [{low}, {high}]" if low else value
 
 
-def readable(scores: pd.DataFrame) -> pd.DataFrame:
-    """Rows of `split`, `model`, `source`, `vocabulary` and scores, as text."""
-    rows = [
-        {
-            "Words": row["split"],
-            "Model": MODELS[row["model"]][0],
-            "Source": row["source"],
-            **{heading: format_score(row, metric) for metric, heading in HEADINGS.items()},
-            "Vocabulary": "" if pd.isna(row["log_ppl"]) else f"{row['vocabulary']:,.0f}",
-        }
-        for _, row in scores.iterrows()
-    ]
-    return pd.DataFrame(rows)
+def whole(number: float) -> str:
+    return "" if pd.isna(number) else f"{number:,.0f}"
 
 
 def save_csv(table: pd.DataFrame, path: Path) -> None:
@@ -65,6 +53,7 @@ def save_csv(table: pd.DataFrame, path: Path) -> None:
 
 
 def save_table(numbers: pd.DataFrame, text: pd.DataFrame, folder: Path, name: str) -> None:
+    """`numbers` as CSV, and `text` as Markdown and LaTeX."""
     save_csv(numbers, folder / f"{name}.csv")
     escaped = text.replace(r"([\\|<>*_$`])", r"\\\1", regex=True)
     markdown = escaped.to_markdown(index=False, disable_numparse=True)

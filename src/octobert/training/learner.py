@@ -13,10 +13,10 @@ from torch.nn.parallel import DistributedDataParallel
 from octobert.config import Profile
 from octobert.data.batches import Batch
 from octobert.errors import InputError
+from octobert.model.base import Model
 from octobert.model.files import own_weights, read_tensors, restore_weights, write_tensors
 from octobert.model.layers import Layer
-from octobert.model.losses import losses, weighted_sum
-from octobert.model.octobert import OctoBERT
+from octobert.model.losses import weighted_sum
 from octobert.training.optimisers import build_optimisers, learning_rates
 from octobert.training.team import Team
 
@@ -33,7 +33,7 @@ def choose_precision(precision: str, device: torch.device) -> torch.dtype:
 class Learner:
     """A model with its optimisers."""
 
-    def __init__(self, model: OctoBERT, profile: Profile, team: Team) -> None:
+    def __init__(self, model: Model, profile: Profile, team: Team) -> None:
         self.model, self.settings, self.team = model.to(team.device), profile.training, team
         self.dtype = choose_precision(self.settings.precision, team.device)
         self.scaler = torch.amp.GradScaler(team.device.type, enabled=self.dtype == torch.float16)
@@ -68,7 +68,7 @@ class Learner:
             with self._accumulating(number < len(batches)):
                 with torch.autocast(device.type, self.dtype, enabled=self.dtype != torch.float32):
                     output = self.network(batch)
-                named = losses(output, batch, self.model.word_head.row_of, self.settings, counts)
+                named = self.model.losses(output, batch, self.settings, counts)
                 named["loss"] = weighted_sum(named, self.settings.weights)
                 # The processes' gradients get averaged, but their shares should add up.
                 self.scaler.scale(named["loss"] * self.team.size).backward()
@@ -76,6 +76,9 @@ class Learner:
                 totals[name] += value.detach()
         self._descend(step)
         return dict(totals)
+
+    def finite(self) -> bool:
+        return bool(torch.stack([p.isfinite().all() for p in self.trainable]).all())
 
     def save(self, path: Path, facts: dict[str, Any]) -> None:
         """A checkpoint is a model file that also holds the optimisers' state."""

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.optim import AdamW, Optimizer
 
 from octobert.config import TrainingSettings
+from octobert.model.base import Model
 from octobert.model.octobert import OctoBERT
 
 
@@ -53,14 +54,15 @@ class Muon(Optimizer):
 
 
 def build_optimisers(
-    model: OctoBERT, settings: TrainingSettings, fused: bool = True
+    model: Model, settings: TrainingSettings, fused: bool = True
 ) -> list[Optimizer]:
     """AdamW for everything that trains, except the hidden layers' weights under Muon."""
     text = [p for p in model.text_encoder.roberta.parameters() if p.requires_grad]
     matrices = []
     if settings.optimiser == "muon":
-        outputs = [model.word_head.output.weight, model.object_decoder.box_head[-1].weight]
-        excluded = {*text, *outputs}
+        excluded = {*text, model.word_head.output.weight}
+        if isinstance(model, OctoBERT):
+            excluded.add(model.object_decoder.box_head[-1].weight)
         weights = [module.weight for module in model.modules() if isinstance(module, nn.Linear)]
         matrices = [w for w in weights if w.requires_grad and w not in excluded]
     taken = set(text + matrices)

@@ -11,7 +11,8 @@ from octobert.config import Profile
 from octobert.data.batches import Batch
 from octobert.data.images import whole_view
 from octobert.data.stream import Group, Slot, Stream
-from octobert.model.octobert import OctoBERT, Output
+from octobert.model.octobert import OctoBERT
+from octobert.model.output import Output
 from octobert.training.learner import Learner
 from octobert.training.optimisers import build_optimisers
 from octobert.training.team import Team

@@ -1,4 +1,4 @@
-"""A training run's folder: its settings, metrics log, checkpoint and finished model."""
+"""A training run's folder: its settings, logs, checkpoint, snapshots and finished model."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -12,8 +12,8 @@ from filelock import FileLock, Timeout
 from safetensors import SafetensorError
 
 from octobert.errors import TrainingError
+from octobert.model.base import Model
 from octobert.model.files import MODEL_FILE, read_model
-from octobert.model.octobert import OctoBERT
 from octobert.storage import atomic, read_text
 
 
@@ -34,18 +34,29 @@ class Run:
         return self.folder / "metrics.jsonl"
 
     @property
+    def probe_file(self) -> Path:
+        return self.folder / "probes.jsonl"
+
+    @property
     def finished(self) -> bool:
         return self.model_file.exists()
 
-    def model(self) -> OctoBERT:
+    def snapshot_file(self, step: int) -> Path:
+        return self.folder / f"step-{step}.safetensors"
+
+    def model(self) -> Model:
         return read_model(self.model_file)
 
     def log(self) -> pd.DataFrame:
         """One row per logged step. The `val_…` columns are empty where it was not validated."""
-        return pd.DataFrame(self._records()).set_index("step")
+        return pd.DataFrame(_records(self.log_file)).set_index("step")
 
-    def record(self, values: dict[str, Any]) -> None:
-        with self.log_file.open("a", encoding="utf-8") as file:
+    def probes(self) -> pd.DataFrame:
+        """What was measured at log-spaced steps, one row each."""
+        return pd.DataFrame(_records(self.probe_file)).set_index("step")
+
+    def record(self, values: dict[str, Any], probe: bool = False) -> None:
+        with (self.probe_file if probe else self.log_file).open("a", encoding="utf-8") as file:
             file.write(json.dumps(values) + "\n")
 
     def rewind(self, step: int) -> None:
@@ -53,9 +64,10 @@ class Run:
         for pattern in (".*.partial.*", ".tmp*"):  # ours, and safetensors' own
             for partial in self.folder.glob(pattern):
                 partial.unlink()
-        kept = [json.dumps(record) + "\n" for record in self._records() if record["step"] <= step]
-        with atomic(self.log_file) as scratch:
-            scratch.write_text("".join(kept), encoding="utf-8")
+        for log in (self.log_file, self.probe_file):
+            kept = [json.dumps(record) + "\n" for record in _records(log) if record["step"] <= step]
+            with atomic(log) as scratch:
+                scratch.write_text("".join(kept), encoding="utf-8")
 
     @contextmanager
     def writing(self) -> Iterator[None]:
@@ -72,8 +84,9 @@ class Run:
                 "free some space. The last checkpoint is intact, and the same command resumes."
             ) from error
 
-    def _records(self) -> Sequence[dict[str, Any]]:
-        if not self.log_file.exists():
-            return []
-        *whole, _torn = read_text(self.log_file).split("\n")
-        return [json.loads(line) for line in whole]
+
+def _records(log: Path) -> Sequence[dict[str, Any]]:
+    if not log.exists():
+        return []
+    *whole, _torn = read_text(log).split("\n")
+    return [json.loads(line) for line in whole]

@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
+from dataclasses import dataclass
 from typing import Any, cast
 
 import numpy as np
@@ -18,41 +19,55 @@ from octobert.data.features import FeatureCache
 from octobert.data.stream import Stream
 from octobert.data.tokens import Example
 from octobert.errors import InputError, TrainingError
+from octobert.model.base import Model
 from octobert.model.files import save_model
 from octobert.model.losses import count_targets
-from octobert.model.octobert import OctoBERT
 from octobert.training.learner import Learner
 from octobert.training.optimisers import learning_rates
 from octobert.training.runs import Run
 from octobert.training.team import Team, ignore_stop_signals, stop_requests
 
-Validate = Callable[[OctoBERT], dict[str, float]]
+Measure = Callable[[Model], dict[str, float]]
+PROBES_PER_DECADE = 5
 
 
-def train(
-    run: Run,
-    key: str,
-    profile: Profile,
-    examples: Sequence[Example],
-    vocabulary: Tensor,
-    features: FeatureCache | None,
-    validate: Validate,
-) -> None:
-    """Train into `run`, from its checkpoint if it has one. `key` names the settings and data."""
-    team = Team(profile.runtime)
-    stream = Stream(examples, profile, features, team.rank, team.size)
-    torch.manual_seed(profile.seed)
-    learner = Learner(OctoBERT(profile.model, vocabulary), profile, team)
-    with run.writing() if team.leads else nullcontext():
-        _Loop(run, key, profile, learner, validate).complete(stream)
+@dataclass(frozen=True)
+class Job:
+    """Everything that one run needs."""
+
+    name: str
+    run: Run
+    key: str  # names the settings and the data
+    profile: Profile
+    examples: Sequence[Example]
+    features: FeatureCache | None
+    start: Callable[[], Model]  # gives the model of step 0
+    validate: Measure
+    probe: Measure | None = None  # at log-spaced steps
+
+
+def log_spaced(last: int) -> set[int]:
+    """The steps 1, 2, 3, 4, 6, 10, 16, 25 and so on, and the last one."""
+    powers = range(math.ceil(PROBES_PER_DECADE * math.log10(last)))
+    return {round(10 ** (power / PROBES_PER_DECADE)) for power in powers} | {last}
+
+
+def train(job: Job) -> None:
+    """Train into the job's run, from its checkpoint if it has one."""
+    team = Team(job.profile.runtime)
+    stream = Stream(job.examples, job.profile, job.features, team.rank, team.size)
+    torch.manual_seed(job.profile.seed)
+    learner = Learner(job.start(), job.profile, team)
+    with job.run.writing() if team.leads else nullcontext():
+        _Loop(job, learner).complete(stream)
 
 
 class _Loop:
-    def __init__(
-        self, run: Run, key: str, profile: Profile, learner: Learner, validate: Validate
-    ) -> None:
-        self.run, self.key, self.profile = run, key, profile
-        self.learner, self.team, self.validate = learner, learner.team, validate
+    def __init__(self, job: Job, learner: Learner) -> None:
+        run, key, profile = self.run, self.key, self.profile = job.run, job.key, job.profile
+        self.job, self.learner, self.team = job, learner, learner.team
+        self.snapshots = profile.training.snapshot_steps
+        self.probed = log_spaced(profile.training.last_step).union(self.snapshots)
         facts = learner.load(run.checkpoint_file, key) if run.checkpoint_file.exists() else {}
         self.done = self.saved = facts.get("step", 0)
         self.started = time.monotonic() - facts.get("seconds", 0)
@@ -67,7 +82,7 @@ class _Loop:
     def complete(self, stream: Stream) -> None:
         runtime, steps = self.profile.runtime, len(stream)
         quiet: dict[str, Any] = {} if self.team.leads else {"disable": True}
-        bar = tqdm(desc="Training", initial=self.done, total=steps, mininterval=1, **quiet)
+        bar = tqdm(desc=self.job.name, initial=self.done, total=steps, mininterval=1, **quiet)
         with stop_requests() as requested, bar:
             for batches in self._load(stream):
                 flag = torch.tensor([float(requested.is_set())])
@@ -76,6 +91,8 @@ class _Loop:
                 self.recent.append(self.learner.update(self.done, batches, shared[:2]))
                 self.done += 1
                 bar.update()
+                if self.team.leads:
+                    self._observe()
 
                 last, stopping = self.done == steps, bool(shared[2])
                 validating = last or self.done % runtime.validate_every == 0
@@ -114,6 +131,14 @@ class _Loop:
         else:
             torch.default_generator.manual_seed(seed)
 
+    def _observe(self) -> None:
+        """These come before the step's checkpoint, so a resumed run never lacks one."""
+        model = self.learner.model
+        if self.job.probe and self.done in self.probed:
+            self.run.record({"step": self.done} | self.job.probe(model), probe=True)
+        if self.done in self.snapshots:
+            save_model(model, self.run.snapshot_file(self.done))
+
     def _log(self, validating: bool) -> float:
         """Record the mean losses since the last call. Only here do they leave the device."""
         shares = torch.stack([torch.stack(list(step.values())) for step in self.recent])
@@ -126,7 +151,7 @@ class _Loop:
             self._check_weights()
         if self.team.leads:
             if validating:
-                values |= {f"val_{k}": v for k, v in self.validate(self.learner.model).items()}
+                values |= {f"val_{k}": v for k, v in self.job.validate(self.learner.model).items()}
             rate = learning_rates(self.done - 1, self.profile.training)[0]
             self.run.record(self._progress() | {"rate": rate} | values)
         return values["loss"]
@@ -141,7 +166,7 @@ class _Loop:
         return {"step": self.done, "seconds": round(time.monotonic() - self.started, 2)}
 
     def _check_weights(self) -> None:
-        if not torch.stack([p.isfinite().all() for p in self.learner.trainable]).all():
+        if not self.learner.finite():
             raise self._diverged("weights")
 
     def _diverged(self, what: str) -> TrainingError:

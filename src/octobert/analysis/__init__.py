@@ -1,0 +1,1 @@
+"""What makes a word hard: its predictors, and the regressions on them."""

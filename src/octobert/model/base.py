@@ -1,0 +1,43 @@
+"""What the trainer and the tests ask of OctoBERT, its ablations and its baselines."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torchvision.ops import box_convert
+
+from octobert.config import ModelSettings, TrainingSettings
+from octobert.data.batches import Batch
+from octobert.data.records import Box
+from octobert.model.heads import WordHead
+from octobert.model.losses import word_loss
+from octobert.model.output import Output
+
+
+class Model(nn.Module):
+    """A masked language model: `forward` turns a `Batch` into an `Output`."""
+
+    text_encoder: Any  # its `roberta` learns at the text rate
+    word_head: WordHead
+
+    def __init__(self, settings: ModelSettings) -> None:
+        super().__init__()
+        self.settings = settings
+
+    @property
+    def device(self) -> torch.device:
+        return self.word_head.vocabulary.device
+
+    def losses(
+        self, output: Output, batch: Batch, settings: TrainingSettings, counts: Tensor
+    ) -> dict[str, Tensor]:
+        """Unweighted losses, named as their weights are. `counts` is the global batch's."""
+        return {"mlm": word_loss(output, batch, self.word_head.row_of, counts)}
+
+    def boxes_at(self, output: Output, row: int, positions: Tensor) -> list[Box] | None:
+        """The boxes of the word at some token positions. None if the model locates nothing."""
+        return None
+
+
+def as_corners(boxes_cxcywh: Tensor) -> list[Box]:
+    return [tuple(box) for box in box_convert(boxes_cxcywh, "cxcywh", "xyxy").clamp(0, 1).tolist()]

@@ -1,0 +1,37 @@
+"""Few-shot experiments on one pre-trained model, each kept on disk as it finishes."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+from octobert.data.features import content_hash
+from octobert.data.records import Cloze
+from octobert.evaluation.predictions import Prediction
+from octobert.model.base import Model
+from octobert.study import Study
+from octobert.training.teaching import Lesson, lesson_profile, teach
+
+
+class Pupil:
+    """A variant that takes every lesson afresh, from its weights after pre-training."""
+
+    def __init__(self, study: Study, variant: str) -> None:
+        self.study, self.variant = study, variant
+
+    @cached_property
+    def model(self) -> Model:
+        return self.study.model(self.variant).to(self.study.device)
+
+    def after(self, lesson: Lesson, tests: Sequence[Cloze]) -> list[Prediction]:
+        """Its predictions after a lesson. One with no pairs teaches nothing."""
+        study = self.study
+        maker: list[object] = [study.model_key(self.variant)]
+        if lesson.pairs:
+            pairs = [(content_hash(picture), text) for picture, text in lesson.pairs]
+            maker += [pairs, lesson_profile(study.profile, lesson).training]
+
+        def make() -> list[Prediction]:
+            if not lesson.pairs:
+                return study.test(self.model, tests)
+            return study.test(teach(self.model, lesson, study.profile, study.features), tests)
+
+        return study.remembered(maker, tests, make)

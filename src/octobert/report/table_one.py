@@ -1,0 +1,64 @@
+"""Table 1, to which two notebooks add their rows."""
+
+from collections.abc import Mapping, Sequence
+
+import pandas as pd
+
+from octobert.evaluation.predictions import Prediction
+from octobert.report.style import LABELS
+from octobert.report.tables import HEADINGS, format_score, published, save_table, score_row, whole
+from octobert.storage import atomic, fingerprint
+from octobert.study import Study
+
+PUBLISHED_STEPS = 150_000
+
+
+def table_rows(
+    study: Study,
+    model: str,
+    predictions: Mapping[str, Sequence[Prediction]],
+    vocabulary: int | None = None,
+    steps: int | None = None,
+    label: str = "",
+) -> pd.DataFrame:
+    """A model's row for each split. Its predictions are saved, so that anyone can score them."""
+    rows = []
+    for split, own in predictions.items():
+        study.save_predictions(own, f"{model}-{split}")
+        about = {"split": split, "model": model, "label": label or LABELS[model]}
+        sizes = {"steps": steps, "vocabulary": vocabulary if own[0].rank else None}
+        rows.append(about | {"source": study.profile.name} | sizes | score_row(own))
+    return pd.DataFrame(rows).astype({"steps": float, "vocabulary": float})
+
+
+def update_table_1(study: Study, part: str, rows: pd.DataFrame) -> pd.DataFrame:
+    """Write the table with these rows, the profile's other parts and the published rows."""
+    settings = study.profile.model_dump(exclude={"runtime", "few_shot", "predictors"})
+    folder = study.cache / f"table-1-{fingerprint(settings, study.data_key)}"
+    with atomic(folder / f"{part}.csv") as scratch:
+        rows.to_csv(scratch, index=False)
+    text = dict.fromkeys(["model", "label", "source"], str)
+    parts = [pd.read_csv(path, converters=text) for path in sorted(folder.glob("[!.]*.csv"))]
+    paper = published("table_1")
+    paper["label"] = paper["model"].map(LABELS)
+    paper.loc[paper["model"].isin(["octobert", "without-g-ft"]), "steps"] = PUBLISHED_STEPS
+    ours = pd.concat(parts).drop_duplicates(["split", "model"])
+    table = pd.concat([ours, paper]).sort_values("split", kind="stable", ignore_index=True)
+    save_table(table, readable(table), study.figures, "table_1")
+    return table
+
+
+def readable(table: pd.DataFrame) -> pd.DataFrame:
+    rows = [
+        {
+            "Words": row["split"],
+            "Source": row["source"],
+            "Model": row["label"],
+            "Steps": whole(row["steps"]),
+            **{heading: format_score(row, metric) for metric, heading in HEADINGS.items()},
+            "Vocabulary": whole(row["vocabulary"]),
+            "Tests": whole(row["n"]),
+        }
+        for _, row in table.iterrows()
+    ]
+    return pd.DataFrame(rows)

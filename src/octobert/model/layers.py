@@ -7,10 +7,10 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from octobert.config import ModelSettings
+from octobert.model.kernels import attend, dropout
 
 
 class Memory(NamedTuple):
@@ -54,8 +54,7 @@ class Attention(nn.Module):
             )
         )
         bias = None if memory.bias is None else memory.bias.to(query.dtype)
-        dropout = self.dropout if self.training else 0.0
-        read = F.scaled_dot_product_attention(query, key, value, bias, dropout)
+        read = attend(query, key, value, bias, self.dropout if self.training else 0.0)
         return self.output(read.transpose(1, 2).flatten(2))
 
 
@@ -64,8 +63,7 @@ class Layer(nn.Module):
 
     def __init__(self, settings: ModelSettings, decoder: bool) -> None:
         super().__init__()
-        self.pre_norm = settings.pre_norm
-        self.dropout = nn.Dropout(settings.dropout)
+        self.pre_norm, self.dropout_rate = settings.pre_norm, settings.dropout
         self.self_attention = Attention(settings)
         self.self_norm = nn.LayerNorm(settings.width)
         if decoder:
@@ -97,6 +95,9 @@ class Layer(nn.Module):
         return self._residual(
             states, self.feed_norm, lambda x: self.contract(self.dropout(self.expand(x).relu()))
         )
+
+    def dropout(self, states: Tensor) -> Tensor:
+        return dropout(states, self.dropout_rate if self.training else 0.0)
 
     def _residual(self, x: Tensor, norm: nn.Module, block: Callable[[Tensor], Tensor]) -> Tensor:
         if self.pre_norm:

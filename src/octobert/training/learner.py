@@ -37,7 +37,7 @@ class Learner:
         self.model, self.settings, self.team = model.to(team.device), profile.training, team
         self.dtype = choose_precision(self.settings.precision, team.device)
         self.scaler = torch.amp.GradScaler(team.device.type, enabled=self.dtype == torch.float16)
-        self.optimisers = build_optimisers(model, self.settings)
+        self.optimisers = build_optimisers(model, self.settings, processes=team.size)
         self.trainable = [p for p in model.parameters() if p.requires_grad]
         if profile.runtime.compile:
             # Layer by layer: they share their compiled code, and the batch's lists stay outside it.

@@ -4,6 +4,7 @@ from collections import defaultdict
 from typing import Any
 
 import torch
+import torch.distributed as dist
 from torch import Tensor, nn
 from torch.optim import AdamW, Optimizer
 
@@ -24,13 +25,15 @@ def orthogonalise(matrices: Tensor) -> Tensor:
 class Muon(Optimizer):
     """Orthogonalised Nesterov momentum, scaled to AdamW's step size so that they share a rate.
 
-    torch's own iterates in bfloat16, which many CPUs can only emulate.
+    torch's own iterates in bfloat16, which many CPUs can only emulate. `processes` that hold the
+    same gradients share out the iteration, which is a quarter of a small model's step.
     """
 
     MOMENTUM = 0.95
 
-    def __init__(self, matrices: list[nn.Parameter], weight_decay: float) -> None:
+    def __init__(self, matrices: list[nn.Parameter], weight_decay: float, processes: int) -> None:
         super().__init__(matrices, {"lr": 0.0, "weight_decay": weight_decay})
+        self.processes = processes
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
@@ -44,17 +47,27 @@ class Muon(Optimizer):
             direction = matrix.grad.lerp(state["momentum"], self.MOMENTUM)
             pair = (matrix.T, direction.T) if len(matrix) > len(matrix.T) else (matrix, direction)
             by_shape[pair[0].shape].append(pair)
-        for (_, columns), pairs in by_shape.items():
-            matrices, directions = zip(*pairs, strict=True)
-            for matrix, update in zip(
-                matrices, orthogonalise(torch.stack(directions)), strict=True
-            ):
+        stacks = [torch.stack([direction for _, direction in own]) for own in by_shape.values()]
+        for pairs, updates in zip(by_shape.values(), self._orthogonalised(stacks), strict=True):
+            for (matrix, _), update in zip(pairs, updates, strict=True):
                 matrix.mul_(1 - group["lr"] * group["weight_decay"])
-                matrix.sub_(update, alpha=group["lr"] * 0.2 * columns**0.5)
+                matrix.sub_(update, alpha=group["lr"] * 0.2 * matrix.shape[1] ** 0.5)
+
+    def _orthogonalised(self, stacks: list[Tensor]) -> list[Tensor]:
+        if self.processes == 1:
+            return [orthogonalise(stack) for stack in stacks]
+        sizes = [stack.numel() for stack in stacks]
+        flat = stacks[0].new_zeros(sum(sizes))
+        results = [part.view_as(s) for part, s in zip(flat.split(sizes), stacks, strict=True)]
+        for turn, (stack, result) in enumerate(zip(stacks, results, strict=True)):
+            own = slice((dist.get_rank() + turn) % self.processes, None, self.processes)
+            result[own] = orthogonalise(stack[own])
+        dist.all_reduce(flat)
+        return results
 
 
 def build_optimisers(
-    model: Model, settings: TrainingSettings, fused: bool = True
+    model: Model, settings: TrainingSettings, fused: bool = True, processes: int = 1
 ) -> list[Optimizer]:
     """AdamW for everything that trains, except the hidden layers' weights under Muon."""
     text = [p for p in model.text_encoder.roberta.parameters() if p.requires_grad]
@@ -70,7 +83,7 @@ def build_optimisers(
     groups = [{"params": rest}, {"params": text, "text": True}]
     optimisers: list[Optimizer] = [AdamW(groups, weight_decay=settings.weight_decay, fused=fused)]
     if matrices:
-        optimisers.append(Muon(matrices, settings.weight_decay))
+        optimisers.append(Muon(matrices, settings.weight_decay, processes))
     return optimisers
 
 

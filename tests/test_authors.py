@@ -17,7 +17,7 @@ from octobert.evaluation.cloze import run_model
 from octobert.model import loading
 from octobert.model.loading import load_model
 from octobert.model.losses import count_targets, losses
-from octobert.model.octobert import Output
+from octobert.model.output import Output
 
 
 @pytest.fixture(scope="module")

@@ -19,10 +19,13 @@ def images(items):
 
 
 def assert_nothing_leaks(gova, strict):
-    unseen = re.compile(rf"(?i)\b({'|'.join(gova.unseen)}){'(e?s)?' * strict}\b")
+    unseen = re.compile(rf"(?i)\b({'|'.join(gova.unseen + gova.tuning)}){'(e?s)?' * strict}\b")
     assert not [caption.text for caption in gova.pretraining if unseen.search(caption.text)]
     tests = gova.seen_tests + gova.unseen_tests + gova.analysis
     assert not images(gova.shots) & images(tests)
+    assert gova.tuning and not set(gova.tuning) & {test.word for test in tests}
+    assert not images(gova.tuning_shots + gova.tuning_tests) & images(tests)
+    assert not images(gova.tuning_shots) & images(gova.tuning_tests)
     assert not images(gova.validation) & images(gova.pretraining + gova.shots + tests)
     assert {item.picture.split for item in gova.pretraining + gova.validation} == {"train"}
     assert not images(gova.pretraining) & images(tests if strict else gova.seen_tests)
@@ -60,6 +63,7 @@ def test_the_seed_decides_the_splits(smoke):
     [
         ({"seen": ["dog", "dgo"]}, "dgo"),
         ({"seen": ["dogs"], "unseen": ["Dog"]}, "dogs would be held out"),
+        ({"seen": ["dogs"], "tuning": ["dog"]}, "gova.tuning: dog is also"),
         ({"unseen.count": 500}, "gova.unseen: asks for 500"),
         ({"validation_images": 9999}, "gova.validation_images"),
     ],

@@ -12,7 +12,13 @@ from octobert.cli import main
 from octobert.errors import InputError
 from octobert.evaluation.metrics import iou_all, iou_any, iou_any_pred, pairwise_iou
 from octobert.evaluation.predictions import Prediction, read_predictions, write_predictions
-from octobert.evaluation.scoring import score, score_intervals, score_words, with_log_g_ppl
+from octobert.evaluation.scoring import (
+    score,
+    score_differences,
+    score_intervals,
+    score_words,
+    with_log_g_ppl,
+)
 from octobert.report.tables import published
 
 LEFT, RIGHT = (0, 0, 10, 10), (20, 0, 30, 10)
@@ -74,6 +80,7 @@ def test_scores_per_word():
 def test_table_6_follows_from_the_authors_per_word_results(authors_folder):
     keys = ["model", "shots", "split"]
     words = pd.read_csv(authors_folder / "per_word_results.csv")
+    words = words.replace({"model": {"without-g": "without-g-ft"}})
     ours = with_log_g_ppl(words.groupby(keys)[["log_ppl", "iou_all"]].mean())["log_g_ppl_all"]
     theirs = published("table_6").set_index(keys)["log_g_ppl_all"]
     assert len(theirs) == 20
@@ -89,6 +96,18 @@ def test_intervals_resample_images_and_not_tests():
     unnamed = [test.model_copy(update={"image": None}) for test in tests * 9]
     _, narrow_low, narrow_high = score_intervals(unnamed).loc["hr@1"]
     assert narrow_high - narrow_low == pytest.approx((high - low) / 3, rel=0.2)
+
+
+def test_a_paired_difference_cancels_what_the_two_share():
+    rng = random.Random(0)
+    losses = [rng.uniform(1, 9) for _ in range(50)]
+    first, second = (
+        [Prediction(**LINES[0] | {"log_prob": -x - more, "image": n}) for n, x in enumerate(losses)]
+        for more in (0.1, 0)
+    )
+    assert score_differences(first, second).loc["log_ppl"].tolist() == pytest.approx([0.1] * 3)
+    with pytest.raises(ValueError, match="same tests"):
+        score_differences(first, second[1:])
 
 
 def test_a_model_without_boxes_or_without_words_gets_only_its_own_metrics():

@@ -7,14 +7,15 @@ from conftest import fresh_model
 
 from octobert.config import load_profile
 from octobert.data.stream import Stream
-from octobert.evaluation.cloze import cloze_batch, run_model, select_boxes, word_outcome
+from octobert.evaluation.cloze import cloze_batch, run_model, word_outcome
 from octobert.evaluation.controls import wrong_pictures
 from octobert.evaluation.scoring import score
 from octobert.model.inputs import cell_boxes
 from octobert.model.losses import contrastive_loss, count_targets, position_loss
 from octobert.model.matching import match
 from octobert.model.objects import box_of_cells
-from octobert.model.octobert import Output
+from octobert.model.octobert import select_boxes
+from octobert.model.output import Output
 from octobert.training.learner import Learner
 from octobert.training.optimisers import learning_rates, orthogonalise
 from octobert.training.team import Team

@@ -1,40 +1,23 @@
-import json
-
-import nbformat
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 
-from octobert.cli import main
 from octobert.errors import InputError
-from octobert.report.notebook import check_parameters, show
-from octobert.report.publishing import publish_results
+from octobert.evaluation.predictions import Prediction
+from octobert.report import notebook
+from octobert.report.ledger import files_in
+from octobert.report.notebook import check_parameters, compare, show
+from octobert.report.publishing import publish_results, shareable_results
+from octobert.report.table_one import table_rows, update_table_1
 from octobert.report.tables import format_score, save_table
-from octobert.reproduce import shareable_results
 from octobert.study import Study
-
-
-def test_reproduce_runs_a_notebook_and_publishing_cleans_it(tmp_path, capsys):
-    out = tmp_path / "run {1}"
-    arguments = ["--profile", "smoke", "--out", str(out), "--set", "gova.shots=3", "--seed", "7"]
-    assert main(["reproduce", "--json", "--only", "01", *arguments]) == 0
-    assert json.loads(capsys.readouterr().out) == {"figures": str(out / "figures")}
-    assert json.loads((out / "figures" / "run.json").read_text())["settings"]["seed"] == 7
-    assert pd.read_csv(out / "figures" / "gova_words.csv")["shots"].max() == 3
-
-    (tmp_path / "notebooks").mkdir()
-    publish_results(Study("demo", out=out), [], list(out.glob("notebooks/*")), root=tmp_path)
-    text = (tmp_path / "notebooks" / "01_curation.ipynb").read_text()
-    nbformat.validate(nbformat.reads(text, 4))
-    assert "image/png" in text
-    assert "injected-parameters" not in text and str(tmp_path) not in text
 
 
 def test_figures_of_real_photographs_are_never_published(tmp_path):
     study = Study("flickr-cpu", data=tmp_path, out=tmp_path / "out")
     show(study, Figure(), "photographs", pictures=True)
     show(study, Figure(), "curve")
-    results = [path for path, _ in shareable_results(study)]
+    results = shareable_results(study, files_in(study.figures))
     publish_results(study, results, [tmp_path / "captions.ipynb"], root=tmp_path / "project")
     published = {path.name for path in (tmp_path / "project").rglob("*.*")}
     assert published == {"curve.png", "curve.pdf"}
@@ -58,3 +41,31 @@ def test_text_stays_text_in_every_table_format(tmp_path):
     assert "'=SUM(1),-1.5" in (tmp_path / "t.csv").read_text()
     assert r"\$x\_1\$" in (tmp_path / "t.tex").read_text()
     assert r"\<b\>" in (tmp_path / "t.md").read_text()
+
+
+def answers(rank, log_prob):
+    box = [(0, 0, 1, 1)]
+    own = {"word": "dog", "rank": rank, "gold_boxes": box, "boxes": box}
+    return [Prediction(**own, log_prob=log_prob - n / 10, image=n) for n in range(9)]
+
+
+def test_table_1_keeps_the_rows_of_the_other_notebook_but_not_of_other_settings(new_study):
+    def models(study, part, model):
+        rows = table_rows(study, model, {"seen": answers(1, -1)}, label="nan")
+        ours = update_table_1(study, part, rows).query("source == 'smoke'")
+        assert set(ours["label"]) == {"nan"}
+        return ours["model"].tolist()
+
+    assert models(new_study(), "04", "localiser") == ["localiser"]
+    assert models(new_study(), "03", "octobert") == ["octobert", "localiser"]
+    assert models(new_study({"seed": 1}), "03", "octobert") == ["octobert"]
+
+
+def test_a_verdict_knows_which_way_is_better(monkeypatch):
+    said = []
+    monkeypatch.setattr(notebook, "say", said.append)
+    good, bad = answers(1, -1), answers(2, -2)
+    for metric in ("hr@1", "log_ppl"):
+        for pair in ((good, bad), (bad, good), (good, good)):
+            compare("?", *pair, metric)
+    assert [text.split("**")[1] for text in said] == ["Yes", "No, the reverse", "Not shown"] * 2

@@ -1,0 +1,83 @@
+import math
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.stats import chi2
+
+from octobert.analysis.authors import read_authors_words
+from octobert.analysis.predictors import corpus_predictors
+from octobert.analysis.regression import drop_one_tests, holm
+from octobert.data.records import Caption, Phrase, Picture
+from octobert.errors import InputError
+
+
+def invented(rng, words=150):
+    """Eight predictors that overlap, on scales of their own."""
+    values = (rng.normal(size=(words, 8)) + rng.normal(size=(words, 1))) * np.arange(1, 9)
+    return pd.DataFrame(values, columns=list("abcdefgh"))
+
+
+def test_the_regression_recovers_a_planted_effect():
+    rng = np.random.default_rng(0)
+    table = invented(rng, 400)
+    outcome = 3 + 0.8 * table["c"] / table["c"].std() - 0.5 * table["f"] / table["f"].std()
+    results = drop_one_tests(table, outcome + rng.normal(0, 0.5, 400))
+    assert results["beta"].tolist() == pytest.approx([0, 0, 0.8, 0, 0, -0.5, 0, 0], abs=0.1)
+    assert results.index[holm(results["p"]) < 0.05].tolist() == ["c", "f"]
+
+
+def test_a_true_null_is_rejected_about_5_percent_of_the_time():
+    rng = np.random.default_rng(0)
+    fits = [drop_one_tests(invented(rng), pd.Series(rng.normal(size=150))) for _ in range(200)]
+    assert np.mean([fit["p"] < 0.05 for fit in fits]) == pytest.approx(0.05, abs=0.02)
+    assert np.mean([(holm(fit["p"]) < 0.05).any() for fit in fits]) < 0.1
+
+
+def test_the_test_and_the_inflation_worked_by_hand():
+    x, y = pd.DataFrame({"x": [1.0, 2, 3, 4, 5]}), pd.Series([1.0, 3, 2, 5, 4])  # r = 0.8
+    beta, p, vif, n = drop_one_tests(x, y).loc["x"]
+    assert (beta, vif, n) == pytest.approx((0.8 * y.std(), 1, 5))
+    assert p == pytest.approx(chi2.sf(-5 * math.log(1 - 0.8**2), 1))
+    assert holm(pd.Series([0.01, np.nan, 0.04])).tolist() == pytest.approx(
+        [0.02, np.nan, 0.04], nan_ok=True
+    )
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_what_cannot_be_fitted_is_counted_or_left_empty():
+    rng = np.random.default_rng(0)
+    table = invented(rng, 40).assign(constant=1.0, twin=lambda t: 2 * t["a"])
+    outcome = pd.Series(rng.normal(size=40))
+    outcome[0], table.loc[1, "b"] = np.inf, np.nan
+    results = drop_one_tests(table, outcome)
+    assert set(results["n"]) == {38}
+    assert results.index[results["p"].isna()].tolist() == ["a", "constant", "twin"]
+    assert drop_one_tests(table[:10], outcome[:10])["p"].isna().all()
+
+
+def test_the_corpus_predictors_worked_by_hand():
+    first, second = (Picture(name, None, 10, 10, "train") for name in "12")
+    quarter, half, corner = (0, 0, 0.5, 0.5), (0, 0.5, 1, 1), (0.9, 0, 1, 0.1)
+    captions = [
+        Caption(first, "A dog on grass", (Phrase(0, 5, (quarter,)), Phrase(9, 14, (half,)))),
+        Caption(first, "A bird and grass", (Phrase(0, 6, (corner,)), Phrase(11, 16, (half,)))),
+        Caption(second, "Dog twins", (Phrase(0, 9, (quarter, half)),)),
+        Caption(second, "Hot dog", ()),
+    ]
+    table = corpus_predictors(captions, ["dog", "cat"])
+    assert table.loc["dog"].tolist() == pytest.approx([math.log(12 / 3), 1.5, 2.5, 0.5])
+    assert table.loc["cat"].isna().all()
+
+
+def test_the_authors_words_give_their_table_1(authors_folder):
+    words = read_authors_words(authors_folder / "per_word_results.csv")
+    assert words.groupby("model").size().to_dict() == {"octobert": 60, "without-g-ft": 60}
+    means = words.loc["octobert", ["log_ppl", "iou_all"]].mean()
+    assert means.tolist() == pytest.approx([1.26, 0.588], abs=0.01)
+
+
+def test_a_file_without_the_authors_columns_is_named(tmp_path):
+    (path := tmp_path / "theirs.csv").write_text("model,word\noctobert,dog\n")
+    with pytest.raises(InputError, match="theirs.csv: .*log_ppl"):
+        read_authors_words(path)

@@ -1,0 +1,65 @@
+"""The ratings here are invented. Only their layouts are those of the real files."""
+
+import pandas as pd
+import pytest
+from conftest import folder_in
+
+from octobert.config import load_profile
+from octobert.data.ratings import RATINGS, read_ratings
+from octobert.errors import InputError
+
+EXPECTED = pd.DataFrame([[5.5, 6.25, 6.0], [3.0, None, 2.5]], ["dog", "null"], RATINGS)
+
+
+def dct(word, familiarity, concreteness, imageability):
+    return (
+        f"{'0' * 25}{familiarity:03}{concreteness:03}{imageability:03}{'0' * 9} NNNS   {word}|x|x|"
+    )
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "WORD,FAM,CONC,IMAG,AOA\ndog,5.5,6.25,6,2\nnull,3,,2.5,\nrare,,,,4\n",
+        "\ufeffMine\r\n\r\nWord;Imag;Fam;Conc\r\n;;;\r\n DOG ;6;5,5;6,25\r\nNULL;2,5;3;NA\r\n",
+        'word\tfamiliarity\tconcreteness\timagability\n"dog"\t550\t625\t600\nnull\t300\t0\t250',
+        "word,CNC_M,CNC_SD,IMAG_M,FAM_M\rdog,6.25,1,6,5.5\rdog (follow),1,1,1,1\r"
+        "null (zero),,1,2,2\rnull (void),,1,3,4\r",
+        "Words,CNC,,IMAG,,FAM,\n,M,SD,M,SD,M,SD\ndog,6.25,1,6,1,5.5,1\nnull,,,2.5,1,3,1\n",
+        "\n".join([dct("DOG", 550, 625, 0), dct("DOG", 550, 0, 600), dct("NULL", 300, 0, 250), ""]),
+    ],
+)
+def test_every_layout_gives_the_same_ratings(tmp_path, text):
+    (path := tmp_path / "ratings.txt").write_bytes(text.encode())
+    pd.testing.assert_frame_equal(
+        read_ratings(path), EXPECTED, check_names=False, check_index_type=False
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "complaint"),
+    [
+        ("word,fam,conc,imag\n\ndog,5,high,5", "line 3: 'high' is not a rating"),
+        ("word,fam,conc,imag\ndog,5,45,5", "line 2: '45' is not a rating"),
+        ("word,fam,conc,imag\ndog,5,5,6,2,5", "line 2: has more cells"),
+        ("word,fam,FAM,conc,imag\ndog,5,5,6,2", "line 1: names a column twice"),
+        ("word,fam,conc\ndog,5,5", "no line names the columns"),
+        ("word,fam,conc,imag\n", "holds no ratings"),
+        (
+            dct("DOG", 1, 1, 1).replace("001", "500") + "\nDOG 5 5 5",
+            "line 2: is not in the columns",
+        ),
+    ],
+)
+def test_a_malformed_file_is_named_with_its_line(tmp_path, text, complaint):
+    (path := tmp_path / "ratings.csv").write_text(text)
+    with pytest.raises(InputError, match=f"ratings.csv.*{complaint}"):
+        read_ratings(path)
+
+
+def test_the_real_files_are_read():
+    folder = folder_in("OCTOBERT_NORMS")
+    mrc, glasgow = (read_ratings(folder / name) for name in ("mrc.csv", "GlasgowNorms.csv"))
+    assert len(mrc.reindex(load_profile("paper").gova.seen).dropna()) == 47
+    assert len(glasgow.dropna()) > 4500
+    assert mrc["concreteness"].corr(glasgow["concreteness"]) > 0.9

@@ -1,0 +1,69 @@
+"""Running notebooks: what is skipped, what is run again, and what a failure says."""
+
+import json
+
+import nbformat
+import pandas as pd
+import pytest
+
+from octobert import reproduce
+from octobert.cli import main
+from octobert.report.publishing import publish_results
+from octobert.study import Study
+
+WRITES = """
+from pathlib import Path
+(Path(out) / "figures").mkdir(exist_ok=True)
+(Path(out) / "figures" / "result.csv").write_text("x")
+with (Path(out) / "ran").open("a") as file:
+    file.write("x")
+"""
+
+
+def write_notebook(path, source):
+    cells = [nbformat.v4.new_code_cell("out = None", metadata={"tags": ["parameters"]})]
+    metadata = {"kernelspec": {"name": "python3", "language": "python", "display_name": "Python"}}
+    cells.append(nbformat.v4.new_code_cell(source))
+    nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata=metadata), path)
+
+
+def test_reproduce_runs_a_notebook_and_publishing_cleans_it(tmp_path, capsys):
+    out = tmp_path / "run {1}"
+    (ratings := tmp_path / "mine.csv").write_text("word,fam,conc,imag\ndog,5,5,5\n")
+    arguments = ["--profile", "smoke", "--out", str(out), "--set", "gova.shots=3", "--seed", "7"]
+    arguments += ["--set", f"predictors.ratings={ratings}"]
+    assert main(["reproduce", "--json", "--only", "01", *arguments]) == 0
+    assert json.loads(capsys.readouterr().out) == {"figures": str(out / "figures")}
+    settings = json.loads((out / "figures" / "run.json").read_text())["settings"]
+    assert (settings["seed"], settings["predictors"]["ratings"]) == (7, "mine.csv")
+    assert pd.read_csv(out / "figures" / "gova_words.csv")["shots"].max() == 3
+
+    (tmp_path / "notebooks").mkdir()
+    publish_results(Study("demo", out=out), [], list(out.glob("notebooks/*")), root=tmp_path)
+    text = (tmp_path / "notebooks" / "01_curation.ipynb").read_text()
+    nbformat.validate(nbformat.reads(text, 4))
+    assert "image/png" in text
+    assert "injected-parameters" not in text and str(tmp_path) not in text
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_failure_names_its_cell_and_finished_notebooks_are_not_run_again(
+    tmp_path, monkeypatch, capsys
+):
+    monkeypatch.setattr(reproduce, "ROOT", tmp_path)
+    (folder := tmp_path / "notebooks").mkdir()
+    write_notebook(folder / "00_first.ipynb", WRITES)
+    write_notebook(folder / "01_second.ipynb", "ratio = 1 / 0")
+
+    def runs(*arguments, status=0):
+        assert main(["reproduce", "--profile=smoke", f"--out={tmp_path}/out", *arguments]) == status
+        return len((tmp_path / "out" / "ran").read_text())
+
+    assert runs(status=1) == 1
+    message = capsys.readouterr().err
+    assert "01_second.ipynb failed in cell In [3], which begins `ratio = 1 / 0`" in message
+    write_notebook(folder / "01_second.ipynb", "ratio = 1")
+    assert runs() == 1
+    (tmp_path / "out" / "figures" / "result.csv").unlink()
+    assert runs() == 2
+    assert runs("--seed=1") == 3

@@ -1,0 +1,197 @@
+"""The ablations and baselines: that they are matched, and that each does its own job."""
+
+import json
+import math
+
+import pytest
+import torch
+from conftest import PAPER_WIRING
+from transformers import AutoModelForMaskedLM
+
+from octobert.config import DetectorSettings, load_profile
+from octobert.data.images import View, read_pixels
+from octobert.data.stream import Stream
+from octobert.errors import InputError
+from octobert.evaluation.cloze import cloze_batch, run_model
+from octobert.evaluation.metrics import iou_all, iou_any
+from octobert.evaluation.outside import read_outside, write_tests
+from octobert.evaluation.unigram import kl_bits
+from octobert.model.base import as_corners
+from octobert.model.detector import Detr
+from octobert.model.files import own_weights, read_model, save_model
+from octobert.model.losses import count_targets
+from octobert.report.census import count_data, count_parameters
+from octobert.training.learner import Learner
+from octobert.training.team import Team
+from octobert.training.trainer import log_spaced
+from octobert.variants import ABLATIONS, VARIANTS, variant_profile
+
+BRIEF = {"training.steps": 6, "experiments": {"short": 0.5, "fine_tune_steps": 2}}
+
+
+def first_batch(study, variant, step=0):
+    profile = variant_profile(study.profile, variant)
+    (batch,) = Stream(study.examples, profile, study.features_for(profile.model))[step]
+    return batch
+
+
+def test_compared_variants_read_the_same_captions_under_the_same_masks(either_study):
+    ours = first_batch(either_study, "octobert", 3)
+    regions = ["detect-and-recognize"] if either_study.features else []
+    for variant in [*ABLATIONS, "without-init-g", *regions]:
+        theirs = first_batch(either_study, variant, 3)
+        assert torch.equal(ours.ids, theirs.ids) and torch.equal(ours.labels, theirs.labels)
+    whole = first_batch(either_study, "localiser", 3)
+    assert len(whole.labels) == 0
+    assert torch.equal(whole.ids.flatten()[ours.hidden], ours.labels)
+
+
+@pytest.mark.parametrize("name", ["demo", "flickr-cpu", "paper"])
+def test_the_ablations_without_objects_match_the_depth_and_the_layers_weights(name):
+    full = load_profile(name).model
+    flat = variant_profile(load_profile(name), "without-o").model
+
+    def weights(layers, attentions, feed_forward):
+        return layers * (4 * attentions * full.width**2 + 2 * full.width * feed_forward)
+
+    decoders = full.object_layers + full.text_layers
+    wanted = weights(full.encoder_layers, 1, full.feed_forward)
+    wanted += weights(decoders, 2, full.feed_forward)
+    assert flat.encoder_layers == full.encoder_layers + decoders
+    assert weights(flat.encoder_layers, 1, flat.feed_forward) == pytest.approx(wanted, rel=0.01)
+
+
+def test_a_short_run_ends_at_the_snapshot_of_a_long_one(new_study):
+    long = new_study(BRIEF).model("octobert", 3)
+    short = new_study(BRIEF | {"training.stop": 0.5}).model("octobert")
+    torch.testing.assert_close(own_weights(long), own_weights(short), atol=0, rtol=0)
+    with pytest.raises(InputError, match=r"kept at steps \[1, 2, 3, 6\], and not at 4"):
+        new_study(BRIEF).model("octobert", 4)
+
+
+def test_a_fine_tuning_starts_from_its_parents_snapshot(new_study, monkeypatch):
+    study = new_study(BRIEF)
+    parent = study.model("without-g", 3)
+    monkeypatch.setattr(Learner, "_descend", lambda *_: None)
+    torch.testing.assert_close(own_weights(study.model("without-g-ft", 3)), own_weights(parent))
+    assert study.run("without-g-ft", 3) != study.run("without-g-ft")
+
+
+@pytest.mark.parametrize("variant", [name for name in VARIANTS if "-g" not in name])
+def test_every_variant_trains_all_its_weights_and_is_read_back_whole(smoke, tmp_path, variant):
+    profile, model = variant_profile(smoke.profile, variant), smoke.untrained(variant)
+    learner, batch = Learner(model, profile, Team(profile.runtime)), first_batch(smoke, variant)
+    reached = set()  # a parameter that gets no gradient would stall several processes
+    for parameter in learner.trainable:
+        parameter.register_post_accumulate_grad_hook(reached.add)
+    assert learner.update(0, [batch], count_targets([batch]))["loss"].isfinite()
+    assert len(reached) == len(learner.trainable)
+    save_model(model, tmp_path / "m.safetensors")
+    again = read_model(tmp_path / "m.safetensors")
+    torch.testing.assert_close(run_model(again, batch), run_model(model, batch), atol=0, rtol=0)
+
+
+def test_only_the_text_only_model_ignores_the_picture(smoke):
+    tests = smoke.gova.seen_tests[:8]
+    for variant, blind in (("text-only", True), ("without-o", False)):
+        model = smoke.untrained(variant)
+        right, wrong = (
+            [p.log_prob for p in smoke.test(model, tests, wrong)] for wrong in (False, True)
+        )
+        assert (right == pytest.approx(wrong, abs=1e-5)) == blind
+        assert smoke.test(model, tests)[0].boxes is None
+
+
+def test_the_language_model_is_transformers_own(smoke):
+    ours, tests = smoke.untrained("language-model-ft"), smoke.gova.seen_tests[:4]
+    theirs = AutoModelForMaskedLM.from_pretrained(ours.settings.text.name, num_hidden_layers=1)
+    batch = cloze_batch(ours, smoke.tokeniser.clozes(tests), [t.picture for t in tests], None)
+    logits = theirs(batch.ids, attention_mask=batch.is_token).logits.flatten(0, 1)[batch.hidden]
+    torch.testing.assert_close(run_model(ours, batch).word_logits, logits, atol=1e-4, rtol=1e-4)
+
+
+def test_the_localiser_is_shown_the_word_that_it_is_given(smoke, monkeypatch):
+    model, test = smoke.untrained("localiser"), smoke.gova.seen_tests[0]
+    shown = []
+    model.register_forward_pre_hook(lambda _, inputs: shown.append(inputs[0]))
+    (found,) = smoke.locate(model, [test.filled("zebra")])
+    (batch,) = shown
+    assert smoke.tokeniser.mask_id not in batch.ids
+    assert "".join(smoke.tokeniser.decode(batch.ids.flatten()[batch.hidden].tolist())) == "zebra"
+    assert found.rank is None and found.gold_boxes == list(map(test.picture.to_pixels, test.boxes))
+
+
+def test_blobs_find_the_things_of_generated_scenes(smoke):
+    regions = smoke.features_for(variant_profile(smoke.profile, "detect-and-recognize").model)
+    overlaps = [
+        iou_any(test.boxes, as_corners(regions[test.picture][:, :4].float()))
+        for test in smoke.gova.seen_tests
+    ]
+    assert sum(overlaps) / len(overlaps) > 0.7
+
+
+def test_detr_finds_the_subject_of_a_photograph(flickr):
+    present = (c for c in flickr.captions if c.picture.path and c.phrases)
+    caption = next(c for c in present if c.text[: c.phrases[0].end].endswith(" brown dog"))
+    detector = Detr(DetectorSettings(name="facebook/detr-resnet-50", size=256, regions=3))
+    (regions,) = detector(read_pixels(caption.picture, View(256, 256))[None])
+    assert regions.shape == (3, 4 + 256)
+    assert max(iou_all(caption.phrases[0].boxes, [b]) for b in as_corners(regions[:, :4])) > 0.6
+
+
+def test_the_recogniser_learns_to_pick_the_best_region(smoke):
+    profile = variant_profile(smoke.profile, "detect-and-recognize")
+    profile = profile.changed({"training": {"steps": 80, "weights.mlm": 0}})
+    batch, model = (
+        first_batch(smoke, "detect-and-recognize"),
+        smoke.untrained("detect-and-recognize"),
+    )
+    learner = Learner(model, profile, Team(profile.runtime))
+    for step in range(80):
+        learner.update(step, [batch], count_targets([batch]))
+    output, overlaps = run_model(model, batch), []
+    for row, count in enumerate(batch.box_counts):
+        picked = model.boxes_at(output, row, batch.box_tokens[row, 0].nonzero()[:, 0])
+        own = batch.box_tokens[row, :count].eq(batch.box_tokens[row, 0]).all(dim=1)
+        overlaps.append(iou_any(picked, as_corners(batch.boxes[row, :count][own])))
+    assert sum(overlaps) / len(overlaps) > 0.65
+
+
+def test_table_2_counts_what_was_read(new_study):
+    study = new_study(BRIEF | PAPER_WIRING)
+    assert count_data(study, "octobert")["captions"] == 6 * 16
+    assert count_data(study, "text-only") == {"steps": 3, "images": 0, "captions": 3 * 16}
+    frozen = count_parameters(study, "octobert")
+    assert frozen["parameters"] - frozen["trained"] > 50_265 * 768
+
+
+def test_kl_worked_by_hand():
+    unigram = torch.tensor([0.5, 0.5, 0.0])  # a word that never occurs adds nothing
+    # ½ log2(½ / ¼) + ½ log2(½ / ⅛) = 1.5 bits, and ½ log2(1) + ½ log2(2) = 0.5 bits.
+    answers = torch.tensor([[1 / 4, 1 / 8, 5 / 8], [1 / 2, 1 / 4, 1 / 4]])
+    assert kl_bits(unigram, answers.log()) == pytest.approx((1.5 + 0.5) / 2)
+
+
+def test_kl_is_probed_at_log_spaced_steps(new_study):
+    assert sorted(log_spaced(120)) == [1, 2, 3, 4, 6, 10, 16, 25, 40, 63, 100, 120]
+    study = new_study(BRIEF | {"training.rate": 1e-9})
+    curve = study.train("octobert").probes()["unigram_kl"]
+    assert curve.index.tolist() == [1, 2, 3, 4, 6]
+    # An untrained head is nearly even, which is log2(V) − H(unigram) bits away.
+    shares = study.token_counts[study.token_counts > 0] / study.token_counts.sum()
+    even = math.log2(len(study.vocabulary)) + sum(p * math.log2(p) for p in shares)
+    assert curve[1] == pytest.approx(even, abs=0.6)
+
+
+def test_an_outside_models_answers_to_the_written_tests_are_sorted_into_splits(smoke, tmp_path):
+    write_tests(smoke.gova.seen_tests + smoke.gova.unseen_tests, path := tmp_path / "m.jsonl")
+    lines = [json.loads(line) for line in path.read_text().splitlines()]
+    assert all(line["caption"].count("<mask>") == 1 for line in lines)
+    answers = [line | {"rank": 1, "log_prob": 0, "boxes": line["gold_boxes"]} for line in lines]
+    path.write_text("\n".join(map(json.dumps, answers)))
+    splits = read_outside(path, smoke.gova.tests)
+    for split, tests in smoke.gova.tests.items():
+        assert [p.word for p in splits[split]] == [test.word for test in tests]
+    path.write_text(json.dumps(answers[0] | {"word": "blicket"}))
+    with pytest.raises(InputError, match="m.jsonl: 'blicket' is neither"):
+        read_outside(path, smoke.gova.tests)

@@ -99,7 +99,8 @@ class Materials:
         gova = self.gova
         shots = self.tokeniser.examples([shot.caption for shot in gova.shots + gova.tuning_shots])
         words = [self.tokeniser.word_ids(word) for word in gova.seen + gova.unseen + gova.tuning]
-        ids = [self.token_counts.nonzero()[0], *(shot.ids[1:-1] for shot in shots), *words]
+        ids = [self.token_counts.nonzero()[0], *(shot.ids[1:-1] for shot in shots)]
+        ids += map(np.array, words)
         return torch.from_numpy(np.unique(np.concatenate(ids)))
 
     @cached_property

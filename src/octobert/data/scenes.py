@@ -1,6 +1,7 @@
 """Laying out and drawing the generated world's scenes."""
 
 import random
+from collections.abc import Callable
 from typing import NamedTuple
 
 from PIL import Image, ImageDraw, ImageOps
@@ -30,7 +31,8 @@ def lay_out(side: int, rng: random.Random) -> list[Cluster]:
             continue
         count = rng.choices([1, 2, 3], [16, 3, 1])[0]
         size = rng.choice(list(SIZES) if count == 1 else ["small", None])
-        shape, boxes = silhouettes()[kind.name], []
+        shape = silhouettes()[kind.name]
+        boxes: list[PixelBox] = []
         for _ in range(count):
             scale = side * rng.uniform(*SIZES[size]) / max(shape.size)
             taken = [box for cluster in scene for box in cluster.boxes] + boxes
@@ -76,10 +78,11 @@ def draw(scene: list[Cluster], side: int, rng: random.Random) -> Image.Image:
     image = Image.new("RGB", (side, side), pale(222, 246))
     pen = ImageDraw.Draw(image)
     pen.rectangle((0, rng.randint(side // 3, side), side, side), pale(205, 235))
+    marks: list[Callable[..., None]] = [pen.ellipse, pen.rectangle, pen.line]
     for _ in range(rng.randint(0, 10)):
         x, y = rng.randrange(side), rng.randrange(side)
         extent = x, y, x + rng.randint(2, side // 6), y + rng.randint(2, side // 6)
-        rng.choice([pen.ellipse, pen.rectangle, pen.line])(extent, pale(170, 215))
+        rng.choice(marks)(extent, pale(170, 215))
     for cluster in scene:
         for x0, y0, x1, y1 in cluster.boxes:
             mask = silhouettes()[cluster.kind.name].resize((x1 - x0, y1 - y0))

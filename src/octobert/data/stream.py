@@ -129,7 +129,8 @@ class Stream:
         return view.height // SHAPE_BUCKET, view.width // SHAPE_BUCKET, length
 
     def _batch(self, step: int, slots: list[Slot]) -> Batch:
-        items, images, image_of = [], [], []
+        items, image_of = [], []
+        images: list[Tensor] = []
         for group, own in groupby(slots, key=lambda slot: slot[1]):
             image, boxes = self._look(step, group)
             for index, _ in own:

@@ -12,7 +12,8 @@ from octobert.data.scenes import Cluster, draw, lay_out
 from octobert.data.things import plural
 from octobert.storage import atomic, fingerprint
 
-SPLIT_CYCLE: list[Split] = ["test", "val", *["train"] * 10]
+SPLIT_CYCLE: list[Split] = ["test", "val"]
+SPLIT_CYCLE += ["train"] * 10
 # 0, 1 and 2 stand for phrases. BE agrees with the first, PLACE is where the last phrase's things
 # are, and RELATION is how the first lies to the second.
 TEMPLATES = {

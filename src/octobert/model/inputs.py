@@ -89,7 +89,7 @@ class ImageEncoder(nn.Module):
                 grids = self.backbone(grids)
             cells = self.norm(self.project(self._stacked(grids).float()))
             states += cells.flatten(1, 2).unbind()
-            boxes += [cell_boxes(*cells.shape[1:3], cells.device)] * len(cells)
+            boxes += [cell_boxes(cells.shape[1], cells.shape[2], cells.device)] * len(cells)
         padded, tiles = (
             pad_sequence(states, batch_first=True),
             pad_sequence(boxes, batch_first=True),

@@ -52,12 +52,9 @@ class OctoBERT(Model):
             text = layer(text, bias=padding_bias(batch.is_token), memory=seen_objects)
         text = self.text_norm(text)
 
-        return Output(
-            self.word_head(text.flatten(0, 1)[batch.hidden]),
-            boxes,
-            *self.position_head(objects, text, batch.is_token),
-            self.contrastive_head(objects, text),
-        )
+        words = self.word_head(text.flatten(0, 1)[batch.hidden])
+        on_tokens, on_nothing = self.position_head(objects, text, batch.is_token)
+        return Output(words, boxes, on_tokens, on_nothing, self.contrastive_head(objects, text))
 
     def encode(self, cells: Cells, text: Tensor, is_token: Tensor) -> Memory:
         """The cross-encoder: self-attention over the image's cells followed by the tokens."""

@@ -16,7 +16,8 @@ TOP, MIDDLE, BOTTOM = 3.3, 2.0, 0.7
 
 def draw_architecture(settings: ModelSettings, test: Cloze) -> Figure:
     """One test on its way through the model, with the three objectives where they apply."""
-    figure = Figure(figsize=(11, 3.8), layout="none")
+    figure = Figure(figsize=(11, 3.8))
+    figure.set_layout_engine("none")
     axes = figure.add_axes((0, 0, 1, 1), xlim=(0, 12.6), ylim=(0, 4.3))
     axes.set_axis_off()
 
@@ -53,10 +54,12 @@ def draw_architecture(settings: ModelSettings, test: Cloze) -> Figure:
     arrow(8.0, TOP - 0.52, 8.0, BOTTOM + 0.52)
     axes.text(7.93, MIDDLE, "objects", rotation=90, ha="right", va="center", size=7.5)
     arrow(10.0, TOP - 0.05, 10.0, BOTTOM + 0.05, "<->")
-    objective = {"color": GREEN, "size": 8.5, "weight": "bold", "ha": "center", "va": "center"}
-    axes.text(10.0, TOP + 0.3, "object\nlocalisation", **objective)
-    axes.text(9.25, MIDDLE, "word-region\nalignment\n(grounding)", **objective)
-    axes.text(10.0, BOTTOM - 0.35, "masked\nword", **objective)
+    for x, y, objective in (
+        (10.0, TOP + 0.3, "object\nlocalisation"),
+        (9.25, MIDDLE, "word-region\nalignment\n(grounding)"),
+        (10.0, BOTTOM - 0.35, "masked\nword"),
+    ):
+        axes.text(x, y, objective, color=GREEN, size=8.5, weight="bold", ha="center", va="center")
 
     axes.text(0.9, BOTTOM, textwrap.fill(test.prompt, 24), ha="center", va="center", size=8)
     axes.text(11.6, BOTTOM, test.word, ha="center", va="center", size=12, weight="bold")

@@ -29,7 +29,7 @@ def draw_boxes(axes: Axes, boxes: Iterable[Box], colour: str, label: str = "", *
     """Boxes in pixels, each with the label at its top left corner."""
     halo = [withStroke(linewidth=3, foreground="white")]
     for x0, y0, x1, y1 in boxes:
-        style = {"linewidth": 1.8, "path_effects": halo, "clip_on": False} | line
+        style: dict[str, Any] = {"linewidth": 1.8, "path_effects": halo, "clip_on": False} | line
         axes.add_artist(Rectangle((x0, y0), x1 - x0, y1 - y0, fill=False, color=colour, **style))
         if label:
             tag = {"facecolor": colour, "pad": 1, "linewidth": 0}

@@ -95,7 +95,7 @@ class Learner:
         if facts.get("key") != key:
             raise InputError(f"{path}: was made with other settings or data. Move it away.")
         restore_weights(self.model, tensors, path)
-        states = [optimiser.state_dict() | {"state": {}} for optimiser in self.optimisers]
+        states: list[dict[str, Any]] = [own.state_dict() | {"state": {}} for own in self.optimisers]
         for name, tensor in tensors.items():
             if name.startswith("optimiser/"):
                 _, number, index, field = name.split("/")

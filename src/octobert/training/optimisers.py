@@ -31,7 +31,7 @@ class Muon(Optimizer):
 
     MOMENTUM = 0.95
 
-    def __init__(self, matrices: list[nn.Parameter], weight_decay: float, processes: int) -> None:
+    def __init__(self, matrices: list[Tensor], weight_decay: float, processes: int) -> None:
         super().__init__(matrices, {"lr": 0.0, "weight_decay": weight_decay})
         self.processes = processes
 
@@ -80,7 +80,7 @@ def build_optimisers(
         matrices = [w for w in weights if w.requires_grad and w not in excluded]
     taken = set(text + matrices)
     rest = [p for p in model.parameters() if p.requires_grad and p not in taken]
-    groups = [{"params": rest}, {"params": text, "text": True}]
+    groups: list[dict[str, Any]] = [{"params": rest}, {"params": text, "text": True}]
     optimisers: list[Optimizer] = [AdamW(groups, weight_decay=settings.weight_decay, fused=fused)]
     if matrices:
         optimisers.append(Muon(matrices, settings.weight_decay, processes))

@@ -8,13 +8,14 @@ from PIL import Image
 from octobert.cli import main
 from octobert.errors import InputError
 from octobert.evaluation import cloze
+from octobert.model import octobert
 from octobert.model.files import save_model
 from octobert.predict import as_flickr_spells, predict
 
 
 @pytest.fixture
 def model(smoke, monkeypatch):
-    monkeypatch.setattr(cloze, "MIN_ON_MASK", 0)  # so that an untrained model gives boxes
+    monkeypatch.setattr(octobert, "MIN_ON_MASK", 0)  # so that an untrained model gives boxes
     return fresh_model(smoke)
 
 

@@ -44,7 +44,9 @@ def curate(captions: list[Caption], settings: GovaSettings) -> Gova:
     official = {caption.picture.id for caption in captions} - train
 
     def sample(words: Iterable[str], images: Set[str], count: int) -> list[Cloze]:
-        return [test for word in words for test in _spread(lexicon.tests[word], images, count, rng)]
+        return [
+            test for word in words for test in _spread(lexicon.tests_of(word), images, count, rng)
+        ]
 
     shots = _draw_shots(lexicon, unseen, train, settings, rng)
     free = train - {shot.picture.id for shot in shots}
@@ -84,7 +86,7 @@ def curate(captions: list[Caption], settings: GovaSettings) -> Gova:
     analysed = [
         word
         for word in sorted(learned & lexicon.tests.keys())
-        if len(lexicon.tests[word].keys() & never_trained) >= settings.analysis_min_images
+        if len(lexicon.tests_of(word).keys() & never_trained) >= settings.analysis_min_images
     ]
     seen_tests = sample(seen, never_trained, settings.seen_tests)
     unseen_tests = sample(unseen, official | moved, settings.unseen_tests)
@@ -129,10 +131,10 @@ def _draw_shots(
     """One shot per image. A word that is short of images shares them out with its tests."""
     share = settings.shots / (settings.shots + settings.unseen_tests)
     # An image with shots can give no test, so spend first those that no other word could test on.
-    uses = Counter(image for word in unseen for image in lexicon.tests[word])
+    uses = Counter(image for word in unseen for image in lexicon.tests_of(word))
     shots = []
     for word in unseen:
-        tests = lexicon.tests[word]
+        tests = lexicon.tests_of(word)
         images = sorted(tests.keys() & train)
         rng.shuffle(images)
         images.sort(key=uses.__getitem__)
@@ -147,11 +149,11 @@ def _halve(
     """Shots and tests of the tuning words. Half of a word's images at most go to its shots."""
     shots: list[Cloze] = []
     for word in words:
-        count = min(TUNING_SHOTS, len(lexicon.tests[word].keys() & images) // 2)
-        shots += _spread(lexicon.tests[word], images, count, rng)
+        count = min(TUNING_SHOTS, len(lexicon.tests_of(word).keys() & images) // 2)
+        shots += _spread(lexicon.tests_of(word), images, count, rng)
     rest = images - {shot.picture.id for shot in shots}
     return shots, [
-        t for word in words for t in _spread(lexicon.tests[word], rest, TUNING_TESTS, rng)
+        t for word in words for t in _spread(lexicon.tests_of(word), rest, TUNING_TESTS, rng)
     ]
 
 
@@ -167,10 +169,12 @@ def _borrow(
 
     A greedy cover: each turn takes the image that serves the most words still in need.
     """
-    missing = {word: n - len(lexicon.tests[word].keys() & official) for word, n in wanted.items()}
+    missing = {
+        word: n - len(lexicon.tests_of(word).keys() & official) for word, n in wanted.items()
+    }
     serves = defaultdict(list)
     for word in (word for word in wanted if missing[word] > 0):
-        for image in lexicon.tests[word].keys() & free:
+        for image in lexicon.tests_of(word).keys() & free:
             serves[image].append(word)
     candidates = rng.sample(sorted(serves), len(serves))
     moved: set[str] = set()

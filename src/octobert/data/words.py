@@ -49,16 +49,21 @@ class Lexicon:
     """Every testable word of some tagged captions, with its tests by image."""
 
     def __init__(self, captions: Iterable[Caption]) -> None:
-        self.tests: dict[str, dict[str, list[Cloze]]] = defaultdict(dict)
+        self.tests: dict[str, dict[str, list[Cloze]]] = {}
         lemmas: dict[str, Counter[str]] = defaultdict(Counter)
         self.captions_with: Counter[str] = Counter()
         for caption in captions:
             self.captions_with.update(words_in(caption.text))
             for cloze in clozes_of(caption):
-                self.tests[cloze.word].setdefault(caption.picture.id, []).append(cloze)
+                by_image = self.tests.setdefault(cloze.word, {})
+                by_image.setdefault(caption.picture.id, []).append(cloze)
             for word in caption.words or ():
                 lemmas[caption.text[word.start : word.end].lower()][word.lemma] += 1
         self.lemma = {word: counts.most_common(1)[0][0] for word, counts in lemmas.items()}
+
+    def tests_of(self, word: str) -> dict[str, list[Cloze]]:
+        """A listed word may have none."""
+        return self.tests.get(word, {})
 
     def inflections(self, words: Iterable[str]) -> set[str]:
         """The words with their plurals and comparatives."""
@@ -108,7 +113,7 @@ class Lexicon:
         for word in choice or []:
             if self.inflections([word]) & set(tested):
                 raise InputError(f"gova.tuning: {word} is also a seen or an unseen word")
-            if len(self.tests.get(word, {}).keys() & images) < 2:
+            if len(self.tests_of(word).keys() & images) < 2:
                 raise InputError(f"gova.tuning: {word} is on too few training photographs")
         return sorted(set(choice or []))
 

@@ -14,7 +14,7 @@ PREDICTORS = {
     "concreteness": "Concreteness",
     "imageability": "Imageability",
     "unigram_log_ppl": "Unigram log PPL",
-    "roberta_log_ppl": "RoBERTa log PPL",
+    "language_log_ppl": "Language model log PPL",
     "phrases": "Co-occurring phrases",
     "objects": "Co-occurring objects",
     "box_size": "Box size",

@@ -88,7 +88,11 @@ def show(study: Study, figure: Figure, name: str = "", pictures: bool = False) -
     """
     source = "generated scenes" if study.data is None else "Flickr30K Entities"
     note = f"profile {study.profile.name}, {source}"
-    figure.text(1, 0, note, ha="right", va="top", color="grey", size=7)
+    figure.draw_without_rendering()
+    figure.set_layout_engine("none")  # the note goes below all that is drawn, which must stay put
+    drawn = figure.get_tightbbox()
+    corner = drawn.x1 / figure.get_figwidth(), (drawn.y0 - 0.05) / figure.get_figheight()
+    figure.text(*corner, note, ha="right", va="top", color="grey", size=7)
     if name:
         folder = study.figures / "private" if pictures and study.data else study.figures
         folder.mkdir(parents=True, exist_ok=True)

@@ -34,6 +34,7 @@ def test_a_users_profile_extends_one_of_ours(tmp_path):
         ("extends: demo\ntraining:\n\tsteps: 3", "mine.yml, line 3"),
         ("extends: demo\nseed: 1\nseed: 2", "mine.yml, line 3: seed is set twice"),
         ("", "mapping"),
+        ("seed: 1", "mine.yml: lacks .*`extends: demo`"),
     ],
 )
 def test_a_malformed_profile_is_named(tmp_path, text, complaint):

@@ -20,7 +20,7 @@ def dct(word, familiarity, concreteness, imageability):
 @pytest.mark.parametrize(
     "text",
     [
-        "WORD,FAM,CONC,IMAG,AOA\ndog,5.5,6.25,6,2\nnull,3,,2.5,\nrare,,,,4\n",
+        "WORD,FAM,CONC,IMAG,AOA\ndog,5.5,6.25E+00,6,2\nnull,3,,2.5,\nrare,,,,4\n",
         "\ufeffMine\r\n\r\nWord;Imag;Fam;Conc\r\n;;;\r\n DOG ;6;5,5;6,25\r\nNULL;2,5;3;NA\r\n",
         'word\tfamiliarity\tconcreteness\timagability\n"dog"\t550\t625\t600\nnull\t300\t0\t250',
         "word,CNC_M,CNC_SD,IMAG_M,FAM_M\rdog,6.25,1,6,5.5\rdog (follow),1,1,1,1\r"

@@ -326,6 +326,10 @@ def _read_profile(path: Path, descendants: tuple[Path, ...]) -> dict[str, Any]:
     settings.setdefault("name", path.stem)
     parent = settings.pop("extends", None)
     if parent is None:
+        if missing := sorted(Profile.model_fields.keys() - settings.keys()):
+            raise InputError(
+                f"{path}: lacks {', '.join(missing)}. Start from a profile, as in `extends: demo`."
+            )
         return merge({}, settings)
     return merge(_read_profile(_locate(str(parent), path.parent), (*descendants, path)), settings)
 

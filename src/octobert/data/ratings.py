@@ -1,27 +1,25 @@
 """Human ratings of words: the MRC database (`mrc2.dct`, or CSV) and the Glasgow norms."""
 
-import csv
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
 import pandas as pd
 
+from octobert.data.columns import Row, read_columns
 from octobert.errors import InputError
 from octobert.storage import read_text
 
 RATINGS = ["familiarity", "concreteness", "imageability"]
 HEADINGS = {
     "word": r"words?",
-    "familiarity": r"(mrc.)?(fam|familiarity)(.m|.mean)?",
-    "concreteness": r"(mrc.)?(conc|cnc|concreteness)(.m|.mean)?",
-    "imageability": r"(mrc.)?(imag|img|image?ability)(.m|.mean)?",
+    "FAM": r"(mrc.)?(fam|familiarity)(.m|.mean)?",
+    "CONC (or CNC)": r"(mrc.)?(conc|cnc|concreteness)(.m|.mean)?",
+    "IMAG": r"(mrc.)?(imag|img|image?ability)(.m|.mean)?",
 }
 MISSING = {"", "-", "na", "n/a", "#n/a", "nan", "null", "none"}
 # 43 digits, 8 columns of codes, and then the word. The three ratings are in columns 26 to 34.
 DCT_LINE = re.compile(r"[\d ]{25}([\d ]{3})([\d ]{3})([\d ]{3}).{17}([^|]*)\|.*")
-
-Row = tuple[int, list[str]]  # a line's number; its word and three ratings
 
 
 def read_ratings(path: Path) -> pd.DataFrame:
@@ -33,7 +31,8 @@ def read_ratings(path: Path) -> pd.DataFrame:
     lines = read_text(path).split("\n")
     is_dct = path.suffix.lower() == ".dct" or any(map(DCT_LINE.fullmatch, lines[:5]))
     entries = []
-    for number, (entry, *cells) in _dct_rows(path, lines) if is_dct else _csv_rows(path, lines):
+    rows = _dct_rows(path, lines) if is_dct else read_columns(path, HEADINGS)
+    for number, (entry, *cells) in rows:
         word, bracket, _ = entry.lower().partition("(")
         if word.strip():
             entries.append([word.strip(), bool(bracket), *(_value(c, path, number) for c in cells)])
@@ -53,38 +52,12 @@ def _dct_rows(path: Path, lines: list[str]) -> Iterator[Row]:
             raise InputError(f"{path}, line {number}: is not in the columns of mrc2.dct")
 
 
-def _csv_rows(path: Path, lines: list[str]) -> Iterator[Row]:
-    """The rows below the header, which is the first line that names all four columns."""
-    for top, line in enumerate(lines):
-        for separator in ",;\t|":
-            names = [name.strip(' "\N{NO-BREAK SPACE}').lower() for name in line.split(separator)]
-            found = [
-                [i for i, n in enumerate(names) if re.fullmatch(h, n)] for h in HEADINGS.values()
-            ]
-            if not all(found):
-                continue
-            if any(len(places) > 1 for places in found):
-                raise InputError(f"{path}, line {top + 1}: names a column twice")
-            reader = csv.reader(lines[top + 1 :], delimiter=separator, skipinitialspace=True)
-            for cells in reader:
-                number = top + 1 + reader.line_num
-                if any(cell.strip() for cell in cells[len(names) :]):
-                    raise InputError(f"{path}, line {number}: has more cells than the header")
-                cells += [""] * len(names)
-                yield number, [cells[place] for (place,) in found]
-            return
-    raise InputError(
-        f"{path}: no line names the columns word, FAM, CONC (or CNC) and IMAG, so it is neither "
-        "an MRC file nor the Glasgow norms"
-    )
-
-
 def _value(cell: str, path: Path, number: int) -> float:
     """MRC writes 0 for a missing rating, and often multiplies its scale by 100."""
     text = cell.strip().lower()
     if text in MISSING:
         return float("nan")
-    if re.fullmatch(r"\+?\d+([.,]\d*)?", text):
+    if re.fullmatch(r"\+?\d+([.,]\d*)?(e[+-]?\d+)?", text):
         value = float(text.replace(",", "."))
         if value < 10 or 90 <= value <= 750:
             return (value if value < 10 else value / 100) or float("nan")

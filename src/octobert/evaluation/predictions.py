@@ -10,6 +10,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    StringConstraints,
     model_validator,
 )
 
@@ -39,7 +40,7 @@ class Prediction(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
 
     format: Literal[1] = 1
-    word: str
+    word: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
     rank: Annotated[int, Field(ge=1), BeforeValidator(_not_boolean)] | None
     log_prob: Annotated[float, Field(le=0), BeforeValidator(_not_boolean)] | None
     gold_boxes: Annotated[list[Corners], Field(min_length=1)]

@@ -133,11 +133,15 @@ class _Loop:
 
     def _observe(self) -> None:
         """These come before the step's checkpoint, so a resumed run never lacks one."""
-        model = self.learner.model
         if self.job.probe and self.done in self.probed:
-            self.run.record({"step": self.done} | self.job.probe(model), probe=True)
+            self.run.record({"step": self.done} | self._measure(self.job.probe), probe=True)
         if self.done in self.snapshots:
-            save_model(model, self.run.snapshot_file(self.done))
+            save_model(self.learner.model, self.run.snapshot_file(self.done))
+
+    def _measure(self, measure: Measure) -> dict[str, float]:
+        # Compiling for evaluation too would use up torch's allowance of eight graphs a function.
+        with torch.compiler.set_stance("force_eager"):
+            return measure(self.learner.model)
 
     def _log(self, validating: bool) -> float:
         """Record the mean losses since the last call. Only here do they leave the device."""
@@ -151,7 +155,7 @@ class _Loop:
             self._check_weights()
         if self.team.leads:
             if validating:
-                values |= {f"val_{k}": v for k, v in self.job.validate(self.learner.model).items()}
+                values |= {f"val_{k}": v for k, v in self._measure(self.job.validate).items()}
             rate = learning_rates(self.done - 1, self.profile.training)[0]
             self.run.record(self._progress() | {"rate": rate} | values)
         return values["loss"]

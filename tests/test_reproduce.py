@@ -67,3 +67,23 @@ def test_a_failure_names_its_cell_and_finished_notebooks_are_not_run_again(
     (tmp_path / "out" / "figures" / "result.csv").unlink()
     assert runs() == 2
     assert runs("--seed=1") == 3
+
+
+STOPS_SLOWLY = """
+import os, pathlib, signal, time
+try:
+    os.kill({parent}, signal.SIGTERM)
+    time.sleep(60)
+except KeyboardInterrupt:
+    time.sleep(6)  # longer than Jupyter waits for a kernel that it shuts down
+    pathlib.Path(out).write_text("saved")
+    raise
+"""
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_stopped_notebook_gets_the_time_to_save(tmp_path):
+    write_notebook(notebook := tmp_path / "slow.ipynb", STOPS_SLOWLY.format(parent=os.getpid()))
+    with pytest.raises(KeyboardInterrupt):
+        execute(notebook, tmp_path / "executed.ipynb", {"out": str(tmp_path / "state")})
+    assert (tmp_path / "state").read_text() == "saved"

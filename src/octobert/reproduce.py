@@ -11,16 +11,15 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import papermill
 import torch
-from nbclient.exceptions import DeadKernelError
 
 from octobert.analysis.authors import read_authors_words
 from octobert.config import ROOT
 from octobert.data.ratings import read_ratings
-from octobert.errors import InputError, OctobertError
+from octobert.errors import InputError
 from octobert.evaluation.outside import read_outside
 from octobert.evaluation.released import check_released
+from octobert.execution import execute
 from octobert.model.loading import locate_model
 from octobert.report.ledger import Ledger, files_in
 from octobert.report.publishing import publish_results, shareable_results
@@ -87,23 +86,6 @@ def reproduce(study: Study, only: Sequence[str] = (), publish: bool = False) -> 
     if publish:
         publish_results(study, shareable, executed)
     return shareable
-
-
-def execute(notebook: Path, target: Path, parameters: dict[str, Any]) -> None:
-    # papermill passes both paths through str.format.
-    paths = (str(path).replace("{", "{{").replace("}", "}}") for path in (notebook, target))
-    try:
-        papermill.execute_notebook(*paths, parameters, progress_bar=False, stderr_file=sys.stderr)
-    except papermill.PapermillExecutionError as error:
-        opening = error.source.strip().partition("\n")[0]
-        raise OctobertError(
-            f"{notebook.name} failed in cell In [{error.exec_count}], which begins `{opening}`\n"
-            f"{error.ename}: {error.evalue}\nThe full trace is in {target}"
-        ) from error
-    except DeadKernelError as error:
-        raise OctobertError(
-            f"{notebook.name} was stopped or ran out of memory. The same command resumes."
-        ) from error
 
 
 def _checked_inputs(study: Study) -> list[Path]:

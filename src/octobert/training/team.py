@@ -4,7 +4,7 @@ import os
 import platform
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import torch
@@ -72,11 +72,16 @@ class Team:
 
 
 @contextmanager
-def stop_requests() -> Iterator[threading.Event]:
+def stop_requests(react: Callable[[], None] = lambda: None) -> Iterator[threading.Event]:
     """Turn Ctrl-C and SIGTERM into an event, so that the trainer can save before it stops."""
     requested = threading.Event()
+
+    def handle(*_: object) -> None:
+        requested.set()
+        react()
+
     handled = STOP_SIGNALS if threading.current_thread() is threading.main_thread() else ()
-    before = {number: signal.signal(number, lambda *_: requested.set()) for number in handled}
+    before = {number: signal.signal(number, handle) for number in handled}
     try:
         yield requested
     finally:

@@ -35,8 +35,8 @@ training:
 runtime:
   processes: 1
   log_every: 20
-  validate_every: 200
-  checkpoint_every: 200
+  validate_every: 300
+  checkpoint_every: 300
 
 experiments: {fine_tune_steps: 120}
 
@@ -45,4 +45,4 @@ baselines:
                    steps: 50, batch_size: 16, rate: 3.0e-4}
   detector: {name: blobs, size: 128, regions: 10}
 
-few_shot: {steps_per_word: 12, seen_sample: 120}
+few_shot: {steps_per_word: 12, rates: [1.0e-3, 3.0e-3], mask_rates: [0.4], seen_sample: 60}

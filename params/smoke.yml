@@ -28,7 +28,6 @@ baselines:
   language_model: {name: FacebookAI/roberta-base, layers: 1, trained_layers: 1, steps: 2}
   detector: {size: 64}
 
-few_shot: {shots: [2, 4], steps_per_word: 2, rates: [1.0e-3, 3.0e-3], mask_rates: [0.4],
-           seen_sample: 12}
+few_shot: {shots: [2, 4], steps_per_word: 2, seen_sample: 12}
 
 predictors: {min_tests: 3}

@@ -8,6 +8,7 @@ from octobert.report import notebook
 from octobert.report.ledger import files_in
 from octobert.report.notebook import check_parameters, compare, show
 from octobert.report.publishing import publish_results, shareable_results
+from octobert.report.style import use_style
 from octobert.report.table_one import table_rows, update_table_1
 from octobert.report.tables import format_score, save_table
 from octobert.study import Study
@@ -21,6 +22,17 @@ def test_figures_of_real_photographs_are_never_published(tmp_path):
     publish_results(study, results, [tmp_path / "captions.ipynb"], root=tmp_path / "project")
     published = {path.name for path in (tmp_path / "project").rglob("*.*")}
     assert published == {"curve.png", "curve.pdf"}
+
+
+def test_log_axes_have_plain_numbers_and_dollars_stay_text(tmp_path):
+    use_style()
+    axes = Figure().subplots()
+    axes.loglog([1, 1000], [0.2, 0.9])
+    title = axes.set_title("$5 and $\\broken")
+    show(Study("smoke", out=tmp_path), axes.figure)
+    assert not title.get_parse_math()
+    assert {"1", "10", "1,000"} <= {label.get_text() for label in axes.get_xticklabels()}
+    assert not any("$" in label.get_text() for label in axes.get_yticklabels(which="both"))
 
 
 def test_a_misspelt_papermill_parameter_is_refused():

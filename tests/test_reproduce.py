@@ -1,6 +1,7 @@
 """Running notebooks: what is skipped, what is run again, and what a failure says."""
 
 import json
+import os
 
 import nbformat
 import pandas as pd
@@ -8,6 +9,7 @@ import pytest
 
 from octobert import reproduce
 from octobert.cli import main
+from octobert.execution import execute
 from octobert.report.publishing import publish_results
 from octobert.study import Study
 

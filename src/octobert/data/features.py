@@ -39,18 +39,27 @@ def clozes_key(clozes: Iterable[Cloze]) -> str:
 class FeatureCache:
     """One float16 file of (rows, columns, channels) per picture, named after the picture's bytes.
 
-    Filling it can be stopped and resumed, and memory does not grow with the number of pictures.
+    Filling it can be stopped and resumed. The first grids that are read stay in memory, up to
+    `HELD_BYTES`, so callers must not change them.
     """
 
     TASK = "Image features"
+    HELD_BYTES = 2**28
 
     def __init__(self, folder: Path, settings: ModelSettings) -> None:
         self.settings = settings
         self.folder = folder / f"features-{fingerprint(settings.backbone, settings.image.square)}"
         self._paths: dict[Path | None, Path] = {}
+        self._held: dict[Path, Tensor] = {}
 
     def __getitem__(self, picture: Picture) -> Tensor:
-        return torch.from_numpy(np.load(self._path(picture)))
+        path = self._path(picture)
+        if path in self._held:
+            return self._held[path]
+        grid = torch.from_numpy(np.load(path))
+        if len(self._held) * grid.nbytes < self.HELD_BYTES:
+            self._held[path] = grid
+        return grid
 
     def fill(self, pictures: Iterable[Picture], device: torch.device) -> int:
         """Compute the features that are missing, and say how many were."""
@@ -90,6 +99,8 @@ def augment_grid(
     The grid's edge is repeated into the gap that a shift leaves. A box at that edge stretches with
     it, and a shift that would push most of a box out of the picture is not made.
     """
+    if not (settings.shift or settings.mirror or settings.channel_dropout):
+        return grid, boxes
     rows, columns, channels = grid.shape
     cell = np.array([1 / columns, 1 / rows] * 2, np.float32)
     dx, dy = rng.integers(-settings.shift, settings.shift + 1, size=2)

@@ -1,5 +1,6 @@
 """Pictures with boxes on them."""
 
+import re
 import textwrap
 from collections.abc import Iterable
 from pathlib import Path
@@ -17,11 +18,16 @@ from octobert.predict import Answer
 from octobert.report.style import GOLD_BOX, PALETTE, PREDICTED_BOX
 
 
+def _wrapped(text: str, width: int) -> str:
+    """Captions put a space before their punctuation, which should not start a line."""
+    tied = re.sub(r" (?=[.,;:!?](\s|$))", "\N{NO-BREAK SPACE}", text)
+    return "\n".join(textwrap.fill(line, width) for line in tied.split("\n"))
+
+
 def draw_picture(axes: Axes, picture: Picture, title: str = "") -> None:
     """Draw in annotated pixels, which restores the shape of a squashed copy."""
     axes.imshow(open_image(picture.path), extent=(0, picture.width, picture.height, 0))
-    lines = [textwrap.fill(line, 36) for line in title.split("\n")]
-    axes.set_title("\n".join(lines), size=8, parse_math=False)
+    axes.set_title(_wrapped(title, 36), size=8, parse_math=False)
     axes.set_axis_off()
 
 
@@ -47,7 +53,7 @@ def draw_panel(
     """A picture between a heading and some text, with gold boxes that are given as fractions."""
     draw_picture(axes, picture)
     axes.set_title(heading, size=9, weight="bold", parse_math=False)
-    below = "\n".join(textwrap.fill(line, 38) for line in text.split("\n"))
+    below = _wrapped(text, 38)
     axes.text(0.5, -0.04, below, transform=axes.transAxes, ha="center", va="top", size=8)
     draw_boxes(axes, map(picture.to_pixels, boxes), GOLD_BOX, label)
 

@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from octobert.errors import InputError
 from octobert.evaluation.predictions import Prediction
 from octobert.evaluation.scoring import score, score_differences
-from octobert.report.style import use_style
+from octobert.report.style import plain_log_ticks, use_style
 from octobert.report.tables import HEADINGS, format_score, save_table
 from octobert.study import Study
 
@@ -88,6 +88,7 @@ def show(study: Study, figure: Figure, name: str = "", pictures: bool = False) -
     """
     source = "generated scenes" if study.data is None else "Flickr30K Entities"
     note = f"profile {study.profile.name}, {source}"
+    plain_log_ticks(figure)
     figure.draw_without_rendering()
     figure.set_layout_engine("none")  # the note goes below all that is drawn, which must stay put
     drawn = figure.get_tightbbox()

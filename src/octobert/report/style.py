@@ -1,6 +1,7 @@
 """One look for all figures, in the Okabe-Ito palette, which colour-blind readers can tell apart."""
 
 import seaborn as sns
+from matplotlib.figure import Figure
 
 BLUE, ORANGE, GREEN, RED = "#0072B2", "#E69F00", "#009E73", "#D55E00"
 PINK, SKY, GREY, BLACK = "#CC79A7", "#56B4E9", "#777777", "#000000"
@@ -53,3 +54,12 @@ def use_style() -> None:
             "text.parse_math": False,  # a caption with two dollar signs is not an equation
         },
     )
+
+
+def plain_log_ticks(figure: Figure) -> None:
+    """Matplotlib writes powers of ten as equations, which our style would show as their source."""
+    for axes in figure.axes:
+        for axis in (axes.xaxis, axes.yaxis):
+            if axis.get_scale() == "log":
+                axis.set_major_formatter("{x:,g}")
+                axis.set_minor_formatter("")

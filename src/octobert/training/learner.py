@@ -35,6 +35,7 @@ class Learner:
 
     def __init__(self, model: Model, profile: Profile, team: Team) -> None:
         self.model, self.settings, self.team = model.to(team.device), profile.training, team
+        model.train()
         self.dtype = choose_precision(self.settings.precision, team.device)
         self.scaler = torch.amp.GradScaler(team.device.type, enabled=self.dtype == torch.float16)
         self.optimisers = build_optimisers(model, self.settings, processes=team.size)
@@ -62,7 +63,8 @@ class Learner:
         device = self.team.device
         counts = counts.to(device, non_blocking=True)
         totals: dict[str, Tensor] = defaultdict(lambda: torch.zeros((), device=device))
-        self.network.train()
+        if not self.model.training:  # the walk over all modules is 2% of a small step
+            self.model.train()
         for number, on_host in enumerate(batches, start=1):
             batch = on_host.to(device)
             with self._accumulating(number < len(batches)):

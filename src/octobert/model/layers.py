@@ -92,9 +92,12 @@ class Layer(nn.Module):
             states = self._residual(
                 states, self.cross_norm, lambda x: self.cross_attention(x, positions, memory)
             )
-        return self._residual(
-            states, self.feed_norm, lambda x: self.contract(self.dropout(self.expand(x).relu()))
-        )
+        return self._residual(states, self.feed_norm, self.feed_forward)
+
+    def feed_forward(self, states: Tensor) -> Tensor:
+        # On a matrix the ReLU can work in place, which spares a pass over the widest tensor.
+        wide = self.expand(states.flatten(0, 1)).relu_()
+        return self.contract(self.dropout(wide)).view_as(states)
 
     def dropout(self, states: Tensor) -> Tensor:
         return dropout(states, self.dropout_rate if self.training else 0.0)

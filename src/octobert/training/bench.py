@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
+from statistics import median
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -27,8 +28,8 @@ from octobert.training.learner import Learner
 from octobert.training.plain import PlainLearner, PlainOctoBERT, PlainStream
 from octobert.training.team import Team, describe_device
 
-# On a CPU a step of 128 captions at the paper's sizes would take the plain side ten minutes.
-CPU_BATCH, CPU_PLAIN_MICRO_BATCH = 20, 4
+# On a CPU a step of 128 captions at the paper's sizes would take the plain side many minutes.
+CPU_IMAGES, CPU_BATCH, CPU_PLAIN_MICRO_BATCH = 12, 30, 4
 
 
 def bench(
@@ -44,8 +45,7 @@ def bench(
         cache = Path(folder)
         captions = _captions(data, cache)
         timed = _Workload(settings, captions, images, team, cache)
-        seconds = timed.race()
-        flops, matmul_gflops = timed.flops(), _matmul_gflops(team.device, timed.tuned.dtype)
+        flops, seconds = timed.flops(), timed.race()
         results = {
             "profile": settings.name,
             "data": "Flickr30K Entities" if data else "generated scenes",
@@ -56,7 +56,7 @@ def bench(
             "tuned_captions_per_s": timed.captions / seconds["tuned"],
             "speedup": seconds["plain"] / seconds["tuned"],
             "tuned_gflops": flops / seconds["tuned"] / 1e9,
-            "matmul_gflops": matmul_gflops,
+            "matmul_gflops": median(timed.matmul_gflops),
         }
         if settings.name == "paper":
             small = _Workload(load_profile("flickr-cpu"), captions, None, team, cache)
@@ -93,7 +93,7 @@ class _Workload:
                 {"runtime.micro_batch": CPU_PLAIN_MICRO_BATCH}
             )
         if images is None:
-            images = 8 if on_cpu and not cached else 128
+            images = CPU_IMAGES if on_cpu and not cached else 128
         pictures = list(dict.fromkeys(caption.picture for caption in captions))
         if not 0 < images <= len(pictures):
             raise InputError(f"--images is {images}, and there are {len(pictures)} to train on")
@@ -110,6 +110,7 @@ class _Workload:
         self.steps = self._epoch(Stream(self.examples, self.profile, self.features))
         self.captions = sum(len(batch.ids) for step in self.steps for batch in step)
         self.tuned = Learner(OctoBERT(profile.model, self.vocabulary), self.profile, team)
+        self.matmul_gflops: list[float] = []  # sampled between the timed steps
 
     def race(self, plain: bool = True) -> dict[str, float]:
         """Each side's seconds. They take turns, so that a slow spell of the machine hits both."""
@@ -126,6 +127,7 @@ class _Workload:
         for step in tqdm(range(len(self.steps)), "Timing", leave=False):
             for name, (learner, steps) in sides.items():
                 seconds[name] += _time(partial(_update, learner, steps[step]), self.team.device)
+                self.matmul_gflops += _matmul_gflops(self.team.device, learner.dtype)
         return seconds
 
     def flops(self) -> int:
@@ -152,9 +154,9 @@ def _time(work: Callable[[], object], device: torch.device) -> float:
     return time.perf_counter() - started
 
 
-def _matmul_gflops(device: torch.device, dtype: torch.dtype) -> float:
-    """The median rate of a large square matrix product, in the step's own precision."""
+def _matmul_gflops(device: torch.device, dtype: torch.dtype) -> list[float]:
+    """The rates of some large square matrix products, in the step's own precision."""
     side = 8192 if device.type == "cuda" else 2048
     matrix = torch.randn(side, side, device=device, dtype=dtype)
     product = partial(torch.mm, matrix, matrix, out=torch.empty_like(matrix))
-    return 2 * side**3 / sorted(_time(product, device) for _ in range(41))[20] / 1e9
+    return [2 * side**3 / _time(product, device) / 1e9 for _ in range(11)]

@@ -1,7 +1,8 @@
 """The benchmark's baseline: the same model, trained the way that the authors train theirs.
 
 Random batches are padded to their largest image, the backbone runs once per caption, the word head
-scores every position, and the optimiser is not fused. All else is the tuned step's code.
+scores every position, attention and dropout are torch's own, and the optimiser is not fused. All
+else is the tuned step's code.
 """
 
 import torch
@@ -11,6 +12,7 @@ from octobert.config import Profile
 from octobert.data.batches import Batch
 from octobert.data.images import whole_view
 from octobert.data.stream import Group, Slot, Stream
+from octobert.model.kernels import stock_kernels
 from octobert.model.octobert import OctoBERT
 from octobert.model.output import Output
 from octobert.training.learner import Learner
@@ -37,7 +39,8 @@ class PlainOctoBERT(OctoBERT):
         height, width = (max(image.shape[axis] for image in batch.images) for axis in (0, 1))
         padded = [F.pad(x, (0, 0, 0, width - x.shape[1], 0, height - len(x))) for x in batch.images]
         everywhere = torch.arange(batch.ids.numel(), device=self.device)
-        output = super().forward(batch._replace(images=padded, hidden=everywhere))
+        with stock_kernels():
+            output = super().forward(batch._replace(images=padded, hidden=everywhere))
         return output._replace(word_logits=output.word_logits[batch.hidden])
 
 

@@ -1,4 +1,4 @@
-# The default: generated scenes, a few minutes on a laptop, and no data set to fetch.
+# The default: generated scenes, a quarter of an hour on a laptop, and no data set to fetch.
 extends: flickr-cpu
 
 world:                      # replaces --data
@@ -27,6 +27,7 @@ model:
 
 training:
   steps: 1200
+  snapshots: [0.1, 0.25, 1]
   batch_size: 32
   captions_per_image: 1
   augmentation: {mirror: 0, shift: 0, channel_dropout: 0}
@@ -38,11 +39,11 @@ runtime:
   validate_every: 300
   checkpoint_every: 300
 
-experiments: {fine_tune_steps: 120}
+experiments: {short: 0.25, fine_tune_steps: 120}
 
 baselines:
   language_model: {name: distilbert/distilroberta-base, layers: 6, trained_layers: 2,
                    steps: 50, batch_size: 16, rate: 3.0e-4}
   detector: {name: blobs, size: 128, regions: 10}
 
-few_shot: {steps_per_word: 12, rates: [1.0e-3, 3.0e-3], mask_rates: [0.4], seen_sample: 60}
+few_shot: {steps_per_word: 8, rates: [1.0e-3, 3.0e-3], mask_rates: [0.4], seen_sample: 60}

@@ -50,6 +50,12 @@ def test_phrases_get_their_chains_boxes_as_fractions_of_the_annotated_size(folde
     assert third.phrases == ()
 
 
+def test_an_accent_is_one_character_however_it_was_saved(folder):
+    sentence = "[/EN#1/other A cafe\N{COMBINING ACUTE ACCENT}] ."
+    (folder / "Sentences" / "7.txt").write_text(sentence, encoding="utf-8")
+    assert read_flickr(folder).captions[0].text == "A caf\N{LATIN SMALL LETTER E WITH ACUTE} ."
+
+
 def test_inspect_reports_a_subset_of_the_photographs(folder, capsys):
     assert main(["inspect", str(folder), "--json"]) == 0
     assert json.loads(capsys.readouterr().out) == {

@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from pathlib import Path
+from unicodedata import normalize
 
 from lxml import etree
 
@@ -112,7 +113,7 @@ def _read_annotation(path: Path, notes: Counter[str]) -> tuple[int, int, dict[st
 def _read_sentences(path: Path, picture: Picture, chains: dict[str, list[Box]]) -> list[Caption]:
     captions = []
     for number, line in numbered_lines(path):
-        text, *rest = PHRASE.split(" ".join(line.split()))
+        text, *rest = PHRASE.split(" ".join(normalize("NFC", line).split()))
         phrases = []
         for chain, phrase, after in zip(rest[::3], rest[1::3], rest[2::3], strict=True):
             if chain in chains:

@@ -15,6 +15,7 @@ dependencies:
   - numpy
   - scipy
   - pandas
+  - scikit-learn>=1.8
   - statsmodels
   - pillow
   - pydantic>=2
@@ -29,6 +30,7 @@ dependencies:
   - spacy-model-en_core_web_sm
   - jupyterlab
   - ipykernel
+  - ipywidgets
   - papermill
   - nbval
   - pytest

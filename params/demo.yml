@@ -47,3 +47,11 @@ baselines:
   detector: {name: blobs, size: 128, regions: 10}
 
 few_shot: {steps_per_word: 8, rates: [1.0e-3, 3.0e-3], mask_rates: [0.4], seen_sample: 60}
+
+naming:
+  train_images: 1200
+  test_images: 400
+  names: 100
+  backbone: {stage: 3}
+  crop: 48
+  hypernyms: [animal, animals, building, food, instrument, tool, vehicle, vehicles]

@@ -63,3 +63,11 @@ few_shot:
   rates: [3.0e-4, 1.0e-3, 3.0e-3]
   mask_rates: [0.15, 0.4]
   seen_sample: 240
+
+naming:
+  train_images: 4500
+  backbone: {name: timm/resnet18.a1_in1k}
+  crop: 128
+  hypernyms: [animal, building, clothes, clothing, food, instrument, object, outfit, people, person,
+              structure, toy, vehicle, water]
+  plurals: null

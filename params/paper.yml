@@ -129,3 +129,29 @@ predictors:
   ratings: null             # an MRC file (mrc2.dct or CSV), or the Glasgow norms
   authors: null             # the authors' per-word results, to run the regression on their models
   min_tests: 10             # of a word in the regression
+
+naming:                     # the second paper
+  referit: null             # a ReferIt folder; null names the regions of the profile's own corpus
+  train_images: null        # a number: use a seeded sample of that many
+  test_images: null
+  names: 159                # a list, or a number: that many of the commonest nouns
+  backbone: {name: timm/resnet50.a1_in1k, pretrained: true, stage: -1, normalise: false,
+             colour_bins: 0}
+  crop: 224                 # a region is seen as a square of this many pixels
+  vectors: null             # a word2vec, GloVe or Baroni file
+  spacy_model: null         # or a model such as en_core_web_lg; with neither, model.text's embeddings
+  ridge: 0.5                # α of TRANSFER and SIM-WAP
+  lasso: 1                  # 1 / C of WAC
+  folds: 10                 # of the random zero-shot split
+  # Appendix A. Words that are not among the names are passed over, and reported.
+  hypernyms: [animal, animals, plant, plants, vehicle, person, persons, food, thing, object, area,
+              things, thingy, toy, anyone, clothes, dish, building, land, structure, item, water]
+  # Pairs of [trained, held out]. null finds the names' pairs, and draws which form is held out.
+  plurals: [[animals, animal], [plants, plant], [cars, car], [people, person],
+            [buildings, building], [trees, tree], [man, men], [kid, kids], [guy, guys],
+            [girl, girls], [boy, boys], [flower, flowers], [bird, birds], [hill, hills],
+            [orange, oranges], [cloud, clouds], [curtain, curtains], [window, windows],
+            [shrub, shrubs], [apple, apples], [light, lights], [house, houses], [glass, glasses],
+            [bottle, bottles], [dude, dudes], [leg, legs], [book, books], [wall, walls],
+            [bananas, banana], [carrots, carrot], [pillows, pillow], [bushes, bush],
+            [mountains, mountain], [bags, bag]]

@@ -31,3 +31,5 @@ baselines:
 few_shot: {shots: [2, 4], steps_per_word: 2, seen_sample: 12}
 
 predictors: {min_tests: 3}
+
+naming: {train_images: 150, names: 70, backbone: {stage: 2}, crop: 32, folds: 2}

@@ -230,6 +230,28 @@ class PredictorSettings(Settings):
     min_tests: PositiveInt
 
 
+class NamingSettings(Settings):
+    referit: File | None
+    train_images: PositiveInt | None
+    test_images: PositiveInt | None
+    names: Annotated[int, Field(ge=2)] | Annotated[list[Word], Field(min_length=2)]
+    backbone: BackboneSettings
+    crop: Annotated[int, Field(ge=32, le=1024)]
+    vectors: File | None
+    spacy_model: str | None
+    ridge: PositiveFloat
+    lasso: PositiveFloat
+    folds: Annotated[int, Field(ge=2)]
+    hypernyms: list[Word]
+    plurals: list[tuple[Word, Word]] | None
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if self.vectors and self.spacy_model:
+            raise ValueError("set vectors or spacy_model, and not both")
+        return self
+
+
 class RuntimeSettings(Settings):
     """How a run is carried out. A run resumes across changes to these."""
 
@@ -256,6 +278,7 @@ class Profile(Settings):
     baselines: BaselineSettings
     few_shot: FewShotSettings
     predictors: PredictorSettings
+    naming: NamingSettings
 
     @model_validator(mode="after")
     def _can_tune(self) -> Self:

@@ -16,9 +16,9 @@ class TrainingError(OctobertError):
 
 
 def describe(error: ValidationError) -> str:
-    """Each complaint of a pydantic error, after the dotted name of its field."""
+    """The first complaints of a pydantic error, each after the dotted name of its field."""
     complaints = []
-    for fault in error.errors():
+    for fault in error.errors()[:5]:
         field = ".".join(map(str, fault["loc"]))
         message = fault["msg"].removeprefix("Value error, ")
         if fault["type"] == "extra_forbidden":

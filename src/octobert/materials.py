@@ -28,6 +28,8 @@ from octobert.errors import InputError
 from octobert.storage import fingerprint
 from octobert.training.team import choose_device
 
+GENERATED = "generated scenes"
+
 
 class Materials:
     """A profile with its data folder, and the folder `out` that receives everything it makes."""
@@ -56,6 +58,11 @@ class Materials:
         self.cache, self.figures = self.out / "cache", self.out / "figures"
         self.device = choose_device(self.profile.runtime.device)
         self._regions: dict[DetectorSettings, FeatureCache] = {}
+
+    @property
+    def source(self) -> str:
+        """What to call the corpus."""
+        return GENERATED if self.data is None else "Flickr30K Entities"
 
     @cached_property
     def corpus(self) -> Corpus:

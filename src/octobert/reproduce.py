@@ -21,6 +21,7 @@ from octobert.evaluation.outside import read_outside
 from octobert.evaluation.released import check_released
 from octobert.execution import execute
 from octobert.model.loading import locate_model
+from octobert.naming.referit import read_referit
 from octobert.report.ledger import Ledger, files_in
 from octobert.report.publishing import publish_results, shareable_results
 from octobert.storage import atomic
@@ -102,6 +103,13 @@ def _checked_inputs(study: Study) -> list[Path]:
             raise InputError("predictors.authors needs the annotations: use a profile with --data")
         read_authors_words(predictors.authors)
         files.append(predictors.authors)
+    if vectors := profile.naming.vectors:
+        if not vectors.is_file():
+            raise InputError(f"naming.vectors: {vectors}: no such file")
+        files.append(vectors)
+    if referit := profile.naming.referit:
+        photographs = {referent.picture.path for referent in read_referit(referit)}
+        files += sorted(path for path in [*photographs, *referit.glob("*.*")] if path)
     for path in baselines.outside:
         read_outside(path, study.gova.tests)
         files.append(path)

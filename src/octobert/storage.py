@@ -8,12 +8,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, TypeAdapter, ValidationError
 from pydantic_core import to_jsonable_python
 
 from octobert.errors import InputError, describe
 
 Record = TypeVar("Record", bound=BaseModel)
+Document = TypeVar("Document")
 
 
 def read_text(path: Path) -> str:
@@ -31,6 +32,14 @@ def numbered_lines(path: Path) -> list[tuple[int, str]]:
     """The lines that are not blank, each with its number in the file."""
     lines = enumerate(read_text(path).split("\n"), start=1)
     return [(number, line.strip()) for number, line in lines if line.strip()]
+
+
+def read_json(path: Path, kind: type[Document]) -> Document:
+    """A file that holds one validated document."""
+    try:
+        return TypeAdapter(kind).validate_json(read_text(path))
+    except ValidationError as error:
+        raise InputError(f"{path}: {describe(error)}") from error
 
 
 def read_json_lines(path: Path, kind: type[Record]) -> list[tuple[int, Record]]:

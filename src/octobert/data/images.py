@@ -36,8 +36,11 @@ def open_image(path: Path | None) -> Image.Image:
 
 
 def read_pixels(picture: Picture, view: View) -> Tensor:
+    return cut(open_image(picture.path), view)
+
+
+def cut(image: Image.Image, view: View) -> Tensor:
     """(height, width, 3) bytes."""
-    image = open_image(picture.path)
     x0, y0, x1, y1 = view.crop
     region = x0 * image.width, y0 * image.height, x1 * image.width, y1 * image.height
     resized = image.resize((view.width, view.height), Image.Resampling.BICUBIC, region)

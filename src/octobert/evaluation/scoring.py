@@ -61,7 +61,11 @@ def score_intervals(predictions: Sequence[Prediction], resamples: int = 1000) ->
     Tests on one image are not independent, so whole images are resampled. A single image gives no
     interval.
     """
-    items = item_scores(predictions)
+    return item_intervals(item_scores(predictions), resamples)
+
+
+def item_intervals(items: pd.DataFrame, resamples: int = 1000) -> pd.DataFrame:
+    """As `score_intervals`, for the means of any table whose index has the level `image`."""
     return _with_interval(_overall(items), _resampled(items, resamples))
 
 

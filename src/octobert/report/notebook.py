@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 from octobert.errors import InputError
 from octobert.evaluation.predictions import Prediction
 from octobert.evaluation.scoring import score, score_differences
+from octobert.materials import GENERATED
 from octobert.report.style import plain_log_ticks, use_style
 from octobert.report.tables import HEADINGS, format_score, save_table
 from octobert.study import Study
@@ -50,20 +51,24 @@ def say(text: str) -> None:
     display(Markdown(text))
 
 
+def verdict(gain: pd.Series) -> str:
+    """Whether the interval of a gain lies above 0."""
+    ends = gain[["low", "high"]]
+    return "Yes" if (ends > 0).all() else "No, the reverse" if (ends < 0).all() else "Not shown"
+
+
 def compare(
     question: str, first: Sequence[Prediction], second: Sequence[Prediction], metric: str
 ) -> None:
     """Say whether `first` is better than `second`, by the paired 95% interval of the difference."""
     difference = score_differences(first, second).loc[metric]
     gain = -difference if metric.startswith("log") else difference
-    ends = gain[["low", "high"]]
-    verdict = "Yes" if (ends > 0).all() else "No, the reverse" if (ends < 0).all() else "Not shown"
     ours, theirs = (format_score(pd.Series(score(own)), metric) for own in (first, second))
     interval = format_score(
         difference.set_axis([metric, f"{metric}_low", f"{metric}_high"]), metric
     )
     say(
-        f"{question} **{verdict}**: {HEADINGS[metric]} {ours} against {theirs}, "
+        f"{question} **{verdict(gain)}**: {HEADINGS[metric]} {ours} against {theirs}, "
         f"a difference of {interval}."
     )
 
@@ -80,13 +85,15 @@ def display_table(text: pd.DataFrame) -> None:
         display(HTML(text.to_html(index=False, border=0, na_rep="")))
 
 
-def show(study: Study, figure: Figure, name: str = "", pictures: bool = False) -> None:
-    """Mark a figure with its profile and display it. With a `name`, save it as PNG and PDF.
+def show(
+    study: Study, figure: Figure, name: str = "", pictures: bool = False, source: str = ""
+) -> None:
+    """Mark a figure with its profile and data, and display it. With a `name`, save it too.
 
     A figure with `pictures` or captions of a real corpus goes to `private/`, which is never
     published: they are not ours to share.
     """
-    source = "generated scenes" if study.data is None else "Flickr30K Entities"
+    source = source or study.source
     note = f"profile {study.profile.name}, {source}"
     plain_log_ticks(figure)
     figure.draw_without_rendering()
@@ -95,7 +102,7 @@ def show(study: Study, figure: Figure, name: str = "", pictures: bool = False) -
     corner = drawn.x1 / figure.get_figwidth(), (drawn.y0 - 0.05) / figure.get_figheight()
     figure.text(*corner, note, ha="right", va="top", color="grey", size=7)
     if name:
-        folder = study.figures / "private" if pictures and study.data else study.figures
+        folder = study.figures / "private" if pictures and source != GENERATED else study.figures
         folder.mkdir(parents=True, exist_ok=True)
         figure.savefig(folder / f"{name}.png", dpi=130)
         figure.savefig(folder / f"{name}.pdf", metadata={"CreationDate": None})

@@ -24,7 +24,7 @@ def publish_results(
     target.mkdir(parents=True, exist_ok=True)
     for path in results:
         shutil.copy(path, target)
-    if study.profile.name == "demo" and study.data is None:
+    if study.profile.name == "demo" and not (study.data or study.profile.naming.referit):
         for path in executed:
             nbformat.write(for_readers(nbformat.read(path, 4)), root / "notebooks" / path.name)
 

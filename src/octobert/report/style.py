@@ -26,6 +26,11 @@ _MODELS = {
     "wrong-image": ("Control: wrong image", GREY),
     "whole-image-box": ("Control: whole-image box", GREY),
     "unigram-guess": ("Control: unigram guess", GREY),
+    "transfer": ("TRANSFER", GREEN),
+    "wac-top5": ("WAC, projected from 5", ORANGE),
+    "sim-wap": ("SIM-WAP", BLUE),
+    "sim-wap-raw": ("SIM-WAP, not standardised", SKY),
+    "chance": ("Control: chance", GREY),
     # These names are for published rows alone.
     "roberta": ("RoBERTa", GREY),
     "roberta-ft": ("RoBERTa (FT)", GREY),

@@ -26,16 +26,20 @@ def published(table: str) -> pd.DataFrame:
 
 
 def score_row(predictions: Sequence[Prediction]) -> dict[str, float]:
+    return interval_row(len(predictions), score_intervals(predictions))
+
+
+def interval_row(tests: int, intervals: pd.DataFrame) -> dict[str, float]:
     """The number of tests, and each metric with the `_low` and `_high` ends of its interval."""
-    row: dict[str, float] = {"n": len(predictions)}
-    for metric, (value, low, high) in score_intervals(predictions).iterrows():
+    row: dict[str, float] = {"n": tests}
+    for metric, (value, low, high) in intervals.iterrows():
         row |= {f"{metric}": value, f"{metric}_low": low, f"{metric}_high": high}
     return row
 
 
 def format_score(row: pd.Series, metric: str) -> str:
-    """A rate in percent or a logarithm, followed by its interval if it has one."""
-    scale, digits = (1, 2) if metric.startswith("log") else (100, 1)
+    """A rate in percent, a logarithm or a cosine, followed by its interval if it has one."""
+    scale, digits = (1, 2) if metric.startswith(("log", "among", "gold")) else (100, 1)
     numbers = (row.get(metric + end) for end in ("", "_low", "_high"))
     value, low, high = ("" if pd.isna(x) else f"{x * scale:.{digits}f}" for x in numbers)
     return f"{value} [{low}, {high}]" if low else value

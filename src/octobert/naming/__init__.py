@@ -1,0 +1,1 @@
+"""Object naming with linear models (Zarrieß and Schlangen, 2017)."""

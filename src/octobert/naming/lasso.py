@@ -1,0 +1,83 @@
+"""Many L1 logistic regressions on the same features, solved side by side.
+
+Shapes: N examples, F features, W problems.
+"""
+
+import warnings
+
+import torch
+from sklearn.exceptions import ConvergenceWarning
+from torch import Tensor
+
+ROUND = 40  # steps between two looks at the curvature and at what has converged
+
+
+def fit_logistic_lasso(
+    features: Tensor, labels: Tensor, penalty: float, tolerance: float, max_steps: int
+) -> tuple[Tensor, Tensor]:
+    """The (W, F) weights and (W,) intercepts that minimise Σ log-loss + penalty × Σ |weight|.
+
+    `features` is (N, F), and `labels` is (W, N) with both classes in every row. A problem is
+    solved, and costs no more time, once no coordinate's slope exceeds `tolerance` × penalty.
+    """
+    mean = features.mean(dim=0)
+    centred = features - mean
+    weights = features.new_zeros(len(labels), len(mean))
+    intercepts = labels.mean(dim=1, keepdim=True).logit()
+    todo = torch.arange(len(labels))
+    for done in range(0, max_steps + 1, ROUND):
+        residuals = torch.addmm(intercepts[todo], weights[todo], centred.T).sigmoid() - labels[todo]
+        slopes, signs = residuals @ centred, weights[todo].sign()
+        # At the optimum, the penalty cancels a used weight's slope and outweighs an unused one's.
+        excess = (slopes + penalty * signs).abs() - penalty * (signs == 0)
+        todo = todo[excess.amax(dim=1).maximum(residuals.sum(dim=1).abs()) > tolerance * penalty]
+        if len(todo) == 0:
+            break
+        if done + ROUND > max_steps:
+            message = f"{len(todo)} regressions did not converge in {max_steps} steps"
+            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+            break
+        weights[todo], intercepts[todo] = _descend(
+            centred, labels[todo], weights[todo], intercepts[todo], penalty
+        )
+    return weights, intercepts[:, 0] - weights @ mean
+
+
+def _descend(
+    features: Tensor, labels: Tensor, weights: Tensor, intercepts: Tensor, penalty: float
+) -> tuple[Tensor, Tensor]:
+    """A round of FISTA (Beck and Teboulle, 2009), with a step length for each problem.
+
+    A rare word's loss bends only at the few examples near its boundary. Centring and scaling the
+    features over those examples is what makes a first-order method quick here.
+    """
+    logits = torch.addmm(intercepts, weights, features.T)
+    bend = logits.sigmoid() * (-logits).sigmoid() + 1e-9
+    mass = bend.sum(dim=1, keepdim=True)
+    centre = bend @ features / mass  # (W, F)
+    spread = (bend @ features.square() - mass * centre.square()).clamp(min=1e-6)
+    stiffness, age = torch.full_like(mass, 8), torch.zeros_like(mass)
+    before = weights, intercepts, logits
+    for _ in range(ROUND):
+        now, momentum = (weights, intercepts, logits), age / (age + 3)
+        w, b, z = (old.lerp(new, 1 + momentum) for old, new in zip(before, now, strict=True))
+        probs = z.sigmoid()
+        residuals = probs - labels
+        lean = residuals.sum(dim=1, keepdim=True)
+        rate = 1 / (stiffness * spread)
+        moved = w - rate * (residuals @ features - lean * centre)
+        moved = moved.sign() * (moved.abs() - rate * penalty).relu()
+        lift = -lean / (stiffness * mass)
+        b = b + lift - ((moved - w) * centre).sum(dim=1, keepdim=True)
+        reached = torch.addmm(b, moved, features.T)
+
+        # A step stands if the loss bent no more than assumed. If not, it is retried shorter.
+        bent = torch.linalg.vecdot(reached.sigmoid() - probs, reached - z)[:, None]
+        length = (spread * (moved - w).square()).sum(dim=1, keepdim=True) + mass * lift.square()
+        good = bent <= stiffness * length
+        stiffness, age = stiffness * torch.where(good, 0.92, 2), age + good
+        failed = ~good[:, 0]
+        for new, current, old in zip((moved, b, reached), now, before, strict=True):
+            new[failed], current[failed] = current[failed], old[failed]
+        before, (weights, intercepts, logits) = now, (moved, b, reached)
+    return weights, intercepts

@@ -1,0 +1,149 @@
+"""The paper's naming models (section 4), as estimators in scikit-learn's style.
+
+`X` is (regions, features). `Y` is (regions, words), True where the word names the region. A word
+whose column is all False is a zero-shot name. `vectors` is (words, dimensions).
+"""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from scipy.special import expit
+from sklearn.base import BaseEstimator, clone
+from sklearn.linear_model import Ridge
+from sklearn.metrics.pairwise import cosine_similarity
+from sklearn.preprocessing import normalize, scale
+
+from octobert.naming.lasso import fit_logistic_lasso
+
+Array = NDArray[Any]
+
+
+def top_k(scores: Array, k: int) -> Array:
+    """(regions, k) the best words' columns, best first."""
+    return np.argsort(-scores, axis=1, kind="stable")[:, :k]
+
+
+def top_shares(scores: Array, k: int) -> Array:
+    """Each region's k best scores as shares of their sum, and 0 for all other words."""
+    best, kept = top_k(scores, k), np.zeros_like(scores)
+    np.put_along_axis(kept, best, np.take_along_axis(scores, best, axis=1).clip(min=0), axis=1)
+    return normalize(kept, "l1")
+
+
+class Namer(BaseEstimator):
+    def decision_function(self, X: Array) -> Array:
+        """(regions, words) how well each word would name each region."""
+        raise NotImplementedError
+
+    def predict(self, X: Array) -> Array:
+        """The column of each region's best word."""
+        return self.decision_function(X).argmax(axis=1)
+
+    def score(self, X: Array, Y: Array) -> float:
+        """hit@1."""
+        return float(Y[np.arange(len(Y)), self.predict(X)].mean())
+
+
+class Transfer(Namer):
+    """Ridge regression from a region to its name's vector, decoded by cosine."""
+
+    def __init__(self, vectors: Array, alpha: float = 0.5) -> None:
+        self.vectors, self.alpha = vectors, alpha
+
+    def fit(self, X: Array, Y: Array) -> Self:
+        regions, words = Y.nonzero()  # a region with two names is two examples
+        self.ridge_ = Ridge(self.alpha).fit(X[regions].astype(float), self.vectors[words])
+        return self
+
+    def decision_function(self, X: Array) -> Array:
+        return cosine_similarity(self.ridge_.predict(X), self.vectors)
+
+
+class Wac(Namer):
+    """Words as classifiers: an L1 logistic regression for each word, against all other regions."""
+
+    def __init__(self, C: float = 1.0, tol: float = 0.1, max_iter: int = 4000) -> None:
+        self.C, self.tol, self.max_iter = C, tol, max_iter
+
+    def fit(self, X: Array, Y: Array) -> Self:
+        mixed = Y.any(axis=0) & ~Y.all(axis=0)
+        features = torch.tensor(X, dtype=torch.float64 if X.dtype == float else torch.float32)
+        labels = torch.from_numpy(np.ascontiguousarray(Y[:, mixed].T)).to(features.dtype)
+        weights, intercepts = fit_logistic_lasso(
+            features, labels, 1 / self.C, self.tol, self.max_iter
+        )
+        self.coef_ = np.zeros((Y.shape[1], X.shape[1]))
+        self.intercept_ = np.where(Y.any(axis=0), np.inf, -np.inf)  # always, or never
+        self.coef_[mixed], self.intercept_[mixed] = weights.numpy(), intercepts.numpy()
+        return self
+
+    def decision_function(self, X: Array) -> Array:
+        """Each word's own probability. They need not add up to 1."""
+        return expit(X @ self.coef_.T + self.intercept_)
+
+
+class SimWap(Namer):
+    """Ridge regression for each word, onto its similarity to the region's closest name.
+
+    With `standardise`, each word's targets get mean 0 and variance 1, as in the authors' zero-shot
+    experiments.
+    """
+
+    def __init__(self, vectors: Array, alpha: float = 0.5, standardise: bool = False) -> None:
+        self.vectors, self.alpha, self.standardise = vectors, alpha, standardise
+
+    def fit(self, X: Array, Y: Array) -> Self:
+        similarity = cosine_similarity(self.vectors.astype(float))
+        targets = np.stack([similarity[names].max(axis=0) for names in Y.astype(bool)])
+        targets = scale(targets) if self.standardise else targets
+        self.ridge_ = Ridge(self.alpha).fit(X.astype(float), targets)
+        return self
+
+    def decision_function(self, X: Array) -> Array:
+        return self.ridge_.predict(X)
+
+
+class Projection(Namer):
+    """The weighted mean of the vectors of an estimator's `top` words, decoded by cosine.
+
+    To share a fitted estimator, wrap it in scikit-learn's `FrozenEstimator`.
+    """
+
+    def __init__(self, estimator: Any, vectors: Array, top: int = 5) -> None:
+        self.estimator, self.vectors, self.top = estimator, vectors, top
+
+    def fit(self, X: Array, Y: Array) -> Self:
+        self.estimator_ = clone(self.estimator).fit(X, Y)
+        return self
+
+    def decision_function(self, X: Array) -> Array:
+        shares = top_shares(self.estimator_.decision_function(X), self.top)
+        return cosine_similarity(shares @ self.vectors, self.vectors)
+
+
+class Combination(Namer):
+    """Each estimator shares one vote among its `top` words (section 5.2)."""
+
+    def __init__(self, estimators: Sequence[Any], top: int = 10) -> None:
+        self.estimators, self.top = estimators, top
+
+    def fit(self, X: Array, Y: Array) -> Self:
+        self.estimators_ = [clone(estimator).fit(X, Y) for estimator in self.estimators]
+        return self
+
+    def decision_function(self, X: Array) -> Array:
+        return np.sum([top_shares(e.decision_function(X), self.top) for e in self.estimators_], 0)
+
+
+class MostFrequent(Namer):
+    """The control: every region gets the names in the order of their training counts."""
+
+    def fit(self, X: Array, Y: Array) -> Self:
+        self.shares_ = Y.mean(axis=0)
+        return self
+
+    def decision_function(self, X: Array) -> Array:
+        return np.tile(self.shares_, (len(X), 1))

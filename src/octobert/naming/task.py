@@ -1,0 +1,117 @@
+"""A study's naming task: its regions and names as matrices, and their zero-shot splits."""
+
+import random
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import compress
+from typing import NamedTuple
+
+import numpy as np
+
+from octobert.config import Profile
+from octobert.errors import InputError
+from octobert.materials import Materials
+from octobert.naming.features import region_features
+from octobert.naming.models import Array
+from octobert.naming.referents import Referent, commonest_names, names_of, referents_of
+from octobert.naming.referit import object_nouns, read_referit
+from octobert.naming.vectors import Vectors, embedding_vectors, read_vectors, spacy_vectors
+
+IRREGULAR = {"man": "men", "woman": "women", "child": "children", "person": "people"}
+
+
+class Regions(NamedTuple):
+    referents: list[Referent]
+    features: Array  # (regions, features)
+    names: Array  # (regions, words) True where the word names the region
+
+    def named_by(self, names: Array) -> "Regions":
+        """These regions under other names, without those that are left with none."""
+        kept = names.any(axis=1)
+        return Regions(list(compress(self.referents, kept)), self.features[kept], names[kept])
+
+
+@dataclass(frozen=True)
+class Task:
+    words: list[str]
+    vectors: Array  # (words, dimensions), of length 1
+    train: Regions
+    test: Regions
+    without_vector: tuple[str, ...] = ()  # names that had to be left out
+
+    def among(self, words: Iterable[str]) -> Array:
+        """(words,) True for the given ones."""
+        return np.isin(self.words, list(words))
+
+    def hold_out(self, unseen: Iterable[str], vocabulary: Iterable[str] | None = None) -> "Task":
+        """No region with an `unseen` name is trained on, and only those names answer a test.
+
+        A `vocabulary` leaves out all other words.
+        """
+        held = self.among(unseen)
+        kept = self.among(self.words if vocabulary is None else vocabulary)
+        clean = ~self.train.names[:, held].any(axis=1, keepdims=True)
+        return Task(
+            list(compress(self.words, kept)),
+            self.vectors[kept],
+            self.train.named_by((self.train.names & clean)[:, kept]),
+            self.test.named_by((self.test.names & held)[:, kept]),
+        )
+
+
+def build_task(study: Materials) -> Task:
+    """The task on ReferIt if `naming.referit` is set, and otherwise on the study's own corpus."""
+    settings = study.profile.naming
+    found = read_referit(settings.referit) if settings.referit else referents_of(study.captions)
+    present = [referent for referent in found if referent.picture.path]
+    train = _of_some_images([r for r in present if not r.tested], settings.train_images)
+    test = _of_some_images([r for r in present if r.tested], settings.test_images)
+    if not (train and test):
+        raise InputError(
+            f"{settings.referit or study.data}: naming needs photographs on both sides of the "
+            f"split, and these give {len(train)} training and {len(test)} test regions"
+        )
+    if isinstance(settings.names, list):
+        names = list(dict.fromkeys(settings.names))
+    elif settings.referit:
+        names = commonest_names(train, object_nouns(train, study.cache), settings.names)
+    else:
+        names = commonest_names(train, {e for r in train for e in r.expressions}, settings.names)
+    vectors = word_vectors(study.profile, names)
+    words = [name for name in names if name in vectors]
+
+    def regions(referents: list[Referent], side: str) -> Regions:
+        vocabulary = set(names)
+        named = {referent: own for referent in referents if (own := names_of(referent, vocabulary))}
+        matrix = np.array([[word in own for word in words] for own in named.values()], bool)
+        if len(words) < 2 or not matrix.any():
+            raise InputError(f"naming.names: too few have both a vector and a {side} region")
+        features = region_features(list(named), settings, study.cache, study.device)
+        return Regions(list(named), features, matrix).named_by(matrix)
+
+    sides = regions(train, "training"), regions(test, "test")
+    lacking = tuple(name for name in names if name not in vectors)
+    return Task(words, np.stack([vectors[word] for word in words]), *sides, lacking)
+
+
+def word_vectors(profile: Profile, words: Sequence[str]) -> Vectors:
+    if profile.naming.vectors:
+        return read_vectors(profile.naming.vectors, words)
+    if profile.naming.spacy_model:
+        return spacy_vectors(profile.naming.spacy_model, words)
+    return embedding_vectors(profile.model.text.name, words)
+
+
+def plural_pairs(words: Sequence[str]) -> list[tuple[str, str]]:
+    """The singulars whose plural is also among the words, each with that plural."""
+    pairs = []
+    for word in words:
+        forms = IRREGULAR.get(word), f"{word}s", f"{word}es", f"{word[:-1]}ies", f"{word[:-1]}ves"
+        pairs += [(word, form) for form in forms if form in words and form][:1]
+    return pairs
+
+
+def _of_some_images(referents: list[Referent], count: int | None) -> list[Referent]:
+    images = sorted({referent.picture.id for referent in referents})
+    chosen = set(random.Random(0).sample(images, min(count or len(images), len(images))))
+    return [referent for referent in referents if referent.picture.id in chosen]

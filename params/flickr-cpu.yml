@@ -71,3 +71,5 @@ naming:
   hypernyms: [animal, building, clothes, clothing, food, instrument, object, outfit, people, person,
               structure, toy, vehicle, water]
   plurals: null
+
+fast_mapping: {recipe_steps: [25, 50], rehearsal_steps: 12}

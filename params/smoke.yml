@@ -33,3 +33,6 @@ few_shot: {shots: [2, 4], steps_per_word: 2, seen_sample: 12}
 predictors: {min_tests: 3}
 
 naming: {train_images: 150, names: 70, backbone: {stage: 2}, crop: 32, folds: 2}
+
+fast_mapping: {experience: 200, shots: [1, 2], trusts: [1.5], freedoms: [1.6], recipe_steps: [2],
+               rehearsal_steps: 1, synonyms: 2}

@@ -9,7 +9,8 @@ import torch
 
 from octobert.config import load_profile
 from octobert.data.batches import collate
-from octobert.data.images import View, open_image, read_pixels
+from octobert.data.images import View, read_pixels
+from octobert.data.photographs import open_image
 from octobert.data.records import Caption, Phrase, Picture
 from octobert.data.tokens import Masked, Tokeniser
 from octobert.errors import InputError

@@ -169,7 +169,7 @@ def test_a_checkpoint_of_other_settings_is_refused(new_study):
 
 
 @pytest.mark.parametrize(
-    ("facts", "complaint"), [({"format": 2}, "has format 2"), ({"model": {}}, "backbone")]
+    ("facts", "complaint"), [({"format": 3}, "has format 3"), ({"model": {}}, "backbone")]
 )
 def test_a_model_file_that_this_release_cannot_read_is_named(tmp_path, facts, complaint):
     write_tensors(path := tmp_path / "m.safetensors", {"x": torch.zeros(1)}, facts)

@@ -4,7 +4,7 @@ from collections import Counter
 import numpy as np
 
 from octobert.config import WorldSettings
-from octobert.data.images import open_image
+from octobert.data.photographs import open_image
 from octobert.data.records import Picture
 from octobert.data.scenes import draw, lay_out
 from octobert.data.things import plural

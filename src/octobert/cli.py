@@ -3,6 +3,7 @@
 import argparse
 import json
 import sys
+import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,6 +16,7 @@ from octobert.storage import read_text
 from octobert.variants import VARIANTS
 
 if TYPE_CHECKING:
+    from octobert.model.base import Model
     from octobert.study import Study
 
 Arguments = argparse.Namespace
@@ -46,10 +48,13 @@ def run_reproduce(args: Arguments) -> None:
 
 
 def run_train(args: Arguments) -> None:
-    run = open_study(args).train(args.variant, args.from_step)
+    study = open_study(args)
+    run = study.train(args.variant, args.from_step)
     from octobert.training.team import is_leader
 
     if is_leader():
+        if args.variant == "octobert":
+            study.teachable()
         last = run.log().reset_index().tail(1).to_dict("records")[0]
         show(args, {"model": run.model_file, **last})
 
@@ -79,26 +84,45 @@ def run_score(args: Arguments) -> None:
     show(args, document, text)
 
 
+def open_model(args: Arguments) -> "Model":
+    from octobert.model.loading import SHIPPED, load_model
+    from octobert.training.team import choose_device
+
+    return load_model(args.model or SHIPPED).to(choose_device("auto"))
+
+
 def run_predict(args: Arguments) -> None:
     if (args.image or args.draw) if args.items else not args.caption:
         raise InputError("Give IMAGE and CAPTION (and --draw, if you like), or --items alone")
-    from octobert.model.loading import load_model
-    from octobert.predict import predict, predict_items
-    from octobert.training.team import choose_device
+    from octobert.predict import predict, predict_items, sample_photograph
 
-    model = load_model(args.model).to(choose_device("auto"))
     if args.items:
-        answers = predict_items(model, args.items)
+        answers = predict_items(open_model(args), args.items)
     else:
-        answers = [predict(model, args.image, args.caption)]
+        wants_sample = args.image == Path("sample") and not args.image.is_file()
+        image = sample_photograph() if wants_sample else args.image
+        answers = [predict(open_model(args), image, args.caption)]
     if args.draw:
-        from octobert.report.drawing import draw_answer
-
-        draw_answer(args.image, args.caption, answers[0]).savefig(args.draw)
+        args.draw.parent.mkdir(parents=True, exist_ok=True)
+        answers[0].draw(args.draw)
     for answer in answers:
         words = ", ".join(f"{word} {prob:.1%}" for word, prob in answer.words)
         boxes = [[round(corner) for corner in box] for box in answer.boxes]
         show(args, answer.as_json(), f"words: {words}\nboxes: {boxes or 'none'}")
+
+
+def run_learn(args: Arguments) -> None:
+    from octobert.learn import learn_from_file, new_model_file
+    from octobert.model.files import save_model
+
+    target, model = new_model_file(args.out), open_model(args)
+    started = time.monotonic()
+    model = learn_from_file(model, args.word, args.file)
+    seconds = round(time.monotonic() - started, 2)
+    save_model(model, target)
+    words = list(model.word_head.taught_rows)
+    text = f"Learned {args.word} in {seconds} s. Use it with --model {args.out}"
+    show(args, {"model": target, "words": words, "seconds": seconds}, text)
 
 
 def run_bench(args: Arguments) -> None:
@@ -146,11 +170,17 @@ def build_parser() -> argparse.ArgumentParser:
     score.add_argument("--per-word", action="store_true", help="add each word's scores")
 
     predict = command("predict", run_predict, "fill and ground the <mask> in a caption")
-    predict.add_argument("image", type=Path, nargs="?")
+    predict.add_argument("image", type=Path, nargs="?", help="a file, or `sample`")
     predict.add_argument("caption", nargs="?")
     predict.add_argument("--items", type=Path, metavar="FILE.jsonl", help="lines of image, caption")
-    predict.add_argument("--model", required=True, help="a file, a run's folder or a hub name")
     predict.add_argument("--draw", type=Path, metavar="PNG", help="draw the answer")
+
+    learn = command("learn", run_learn, "teach a word from pictures and captions, with no boxes")
+    learn.add_argument("word")
+    learn.add_argument("file", type=Path, metavar="FILE.jsonl", help="lines of image, caption")
+    learn.add_argument("--out", type=Path, required=True, metavar="DIR", help="for the new model")
+    for own in (predict, learn):
+        own.add_argument("--model", help="a file, a folder or a hub name (the shipped model)")
 
     bench = command("bench", run_bench, "time the plain and the tuned training step", "paper")
     bench.add_argument("--images", type=int, help="how many images' captions to time")

@@ -252,6 +252,18 @@ class NamingSettings(Settings):
         return self
 
 
+class FastMappingSettings(Settings):
+    experience: Annotated[int, Field(ge=100)]
+    shots: Annotated[list[PositiveInt], Field(min_length=1)]
+    draws: PositiveInt
+    share: Annotated[float, Field(gt=0, lt=1)]
+    trusts: Annotated[list[PositiveFloat], Field(min_length=1)]
+    freedoms: Annotated[list[PositiveFloat], Field(min_length=1)]
+    recipe_steps: Annotated[list[PositiveInt], Field(min_length=1)]
+    rehearsal_steps: PositiveInt
+    synonyms: PositiveInt
+
+
 class RuntimeSettings(Settings):
     """How a run is carried out. A run resumes across changes to these."""
 
@@ -279,6 +291,7 @@ class Profile(Settings):
     few_shot: FewShotSettings
     predictors: PredictorSettings
     naming: NamingSettings
+    fast_mapping: FastMappingSettings
 
     @model_validator(mode="after")
     def _can_tune(self) -> Self:

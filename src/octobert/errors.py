@@ -1,5 +1,8 @@
 """Faults that a user can mend. The command line prints them without a traceback."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from pydantic import ValidationError
 
 
@@ -13,6 +16,15 @@ class InputError(OctobertError):
 
 class TrainingError(OctobertError):
     """Training could not go on. The last checkpoint is intact."""
+
+
+@contextmanager
+def located(place: str) -> Iterator[None]:
+    """Say where in a file any bad input in this block came from."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from error
 
 
 def describe(error: ValidationError) -> str:

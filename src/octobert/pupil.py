@@ -8,6 +8,7 @@ from octobert.data.records import Cloze
 from octobert.evaluation.predictions import Prediction
 from octobert.model.base import Model
 from octobert.study import Study
+from octobert.training.rehearsal import rehearse
 from octobert.training.teaching import Lesson, lesson_profile, teach
 
 
@@ -21,17 +22,24 @@ class Pupil:
     def model(self) -> Model:
         return self.study.model(self.variant).to(self.study.device)
 
-    def after(self, lesson: Lesson, tests: Sequence[Cloze]) -> list[Prediction]:
-        """Its predictions after a lesson. One with no pairs teaches nothing."""
+    def after(
+        self, lesson: Lesson, tests: Sequence[Cloze], told: Sequence[str] = ()
+    ) -> list[Prediction]:
+        """Its predictions after a lesson. One with no pairs teaches nothing.
+
+        If it is `told` the new words, it takes the lesson as `rehearse` gives it.
+        """
         study = self.study
         maker: list[object] = [study.model_key(self.variant)]
         if lesson.pairs:
             pairs = [(content_hash(picture), text) for picture, text in lesson.pairs]
-            maker += [pairs, lesson_profile(study.profile, lesson).training]
+            maker += [pairs, lesson_profile(study.profile, lesson).training, *told]
 
         def make() -> list[Prediction]:
             if not lesson.pairs:
                 return study.test(self.model, tests)
+            if told:
+                return study.test(rehearse(self.model, lesson, told, study), tests)
             return study.test(teach(self.model, lesson, study.profile, study.features), tests)
 
         return study.remembered(maker, tests, make)

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
+from unicodedata import normalize
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 from pydantic_core import to_jsonable_python
@@ -32,6 +33,13 @@ def numbered_lines(path: Path) -> list[tuple[int, str]]:
     """The lines that are not blank, each with its number in the file."""
     lines = enumerate(read_text(path).split("\n"), start=1)
     return [(number, line.strip()) for number, line in lines if line.strip()]
+
+
+def beside(file: Path, name: str) -> Path:
+    """The path that a file means by `name`, which may have been written on Windows or a Mac."""
+    path = file.parent / Path(name.strip().replace("\\", "/")).expanduser()
+    forms = (Path(normalize(form, str(path))) for form in ("NFC", "NFD"))
+    return next(filter(os.path.exists, (path, *forms)), path)
 
 
 def read_json(path: Path, kind: type[Document]) -> Document:

@@ -20,10 +20,11 @@ from octobert.evaluation.controls import unigram_guess, whole_image_box, wrong_p
 from octobert.evaluation.predictions import Prediction, read_predictions, write_predictions
 from octobert.evaluation.scoring import score
 from octobert.evaluation.unigram import unigram_kl
+from octobert.mapping.gaps import gather_experience
 from octobert.materials import Materials
 from octobert.model.base import Model
 from octobert.model.building import build_model
-from octobert.model.files import read_model
+from octobert.model.files import read_model, save_model
 from octobert.model.loading import load_model
 from octobert.storage import fingerprint
 from octobert.training.launcher import launch
@@ -97,6 +98,16 @@ class Study(Materials):
         if parent_of(variant) or step == self._step(variant, None):
             return run.model()
         return read_model(run.snapshot_file(step))
+
+    def teachable(self) -> Model:
+        """Our OctoBERT, with the stored states that `learn` needs. They join its model file."""
+        model, count = self.model("octobert").to(self.device), self.profile.fast_mapping.experience
+        captions, known = self.gova.pretraining, model.word_head.experience
+        if known is None or len(known.states) != count:
+            experience = gather_experience(model, captions, self.token_counts, self.features, count)
+            model.word_head.experience = experience.to(self.device)
+            save_model(model, self.run().model_file)
+        return model
 
     def model_key(self, variant: str, step: int | None = None) -> str:
         """A name for `model(variant, step)`, known before it is trained."""

@@ -1,4 +1,4 @@
-"""Reading pictures, and the crops and sizes at which the backbone sees them."""
+"""The crops and sizes at which the backbone sees pictures."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -10,8 +10,8 @@ from PIL import Image
 from torch import Tensor
 
 from octobert.config import Augmentation, ImageSettings
+from octobert.data.photographs import open_image, upright_size
 from octobert.data.records import Box, Picture
-from octobert.errors import InputError
 
 WHOLE_IMAGE: Box = (0.0, 0.0, 1.0, 1.0)
 SMALLEST_CROP = 0.6  # of each side
@@ -25,18 +25,14 @@ class View(NamedTuple):
     crop: Box = WHOLE_IMAGE
 
 
-def open_image(path: Path | None) -> Image.Image:
-    if path is None:
-        raise InputError("This image's photograph is not in the data folder")
-    try:
-        with Image.open(path) as image:
-            return image.convert("RGB")
-    except (OSError, Image.DecompressionBombError) as error:
-        raise InputError(f"{path}: cannot be read as an image ({error})") from error
+def picture_of(path: Path) -> Picture:
+    """A file that no corpus describes."""
+    return Picture(path.name, path, *upright_size(path), "test")
 
 
 def read_pixels(picture: Picture, view: View) -> Tensor:
-    return cut(open_image(picture.path), view)
+    needed = (view.width, view.height) if view.crop == WHOLE_IMAGE else None
+    return cut(open_image(picture.path, needed), view)
 
 
 def cut(image: Image.Image, view: View) -> Tensor:

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 Box = tuple[float, float, float, float]  # x0, y0, x1, y1
 Split = Literal["train", "val", "test"]
+GAP = "<mask>"
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,7 +69,7 @@ class Cloze:
 
     @property
     def prompt(self) -> str:
-        return f"{self.caption.text[: self.start]}<mask>{self.caption.text[self.end :]}"
+        return self.filled(GAP).caption.text
 
     def filled(self, word: str) -> "Cloze":
         """The same test with another word in the gap."""

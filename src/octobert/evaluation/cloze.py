@@ -1,6 +1,6 @@
 """Putting cloze tests to a model."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +10,7 @@ from torch import Tensor
 from octobert.data.batches import Batch, collate
 from octobert.data.features import FeatureCache
 from octobert.data.images import read_pixels, whole_view
-from octobert.data.records import Box, Cloze, Picture
+from octobert.data.records import GAP, Box, Cloze, Picture
 from octobert.data.tokens import Masked, Tokeniser
 from octobert.errors import InputError
 from octobert.evaluation.predictions import Prediction
@@ -83,18 +83,30 @@ def take_tests(
 ) -> list[Prediction]:
     """The model's word and boxes for each test. `shown` swaps the pictures that it sees."""
     tokeniser = Tokeniser(model.settings)
-    items = tokeniser.clozes(tests)
-    shown = shown or [test.picture for test in tests]
-    vocabulary, row_of = model.word_head.vocabulary.cpu(), model.word_head.row_of.cpu()
+    items = tokeniser.clozes(as_asked(tests, model.word_head.taught_rows.keys()))
+    shown, rows = shown or [test.picture for test in tests], answer_rows(model, tests, items)
     predictions = {}
     for index, log_probs, boxes in answer(model, items, shown, features, batch_size):
-        test, item = tests[index], items[index]
-        rows = row_of[item.example.ids[item.hidden]]
-        if (rows < 0).any():
-            raise InputError(f"The model's vocabulary lacks the test word {test.word!r}")
-        guess = "".join(tokeniser.decode(vocabulary[log_probs.argmax(dim=1)].tolist()))
-        predictions[index] = prediction_for(test, *word_outcome(log_probs, rows), boxes, guess)
+        guess = "".join(model.word_head.spell(log_probs.argmax(dim=1), tokeniser))
+        outcome = word_outcome(log_probs, rows[index])
+        predictions[index] = prediction_for(tests[index], *outcome, boxes, guess)
     return [predictions[index] for index in range(len(tests))]
+
+
+def as_asked(tests: Sequence[Cloze], taught: Set[str]) -> list[Cloze]:
+    """A taught word has one output row, so it gets one mask whatever its tokens."""
+    return [test.filled(GAP) if test.word in taught else test for test in tests]
+
+
+def answer_rows(model: Model, tests: Sequence[Cloze], items: Sequence[Masked]) -> list[Tensor]:
+    """For each test, the word head's row that belongs at each of its masks."""
+    row_of, taught, rows = model.word_head.row_of.cpu(), model.word_head.taught_rows, []
+    for test, item in zip(tests, items, strict=True):
+        own = row_of[item.example.ids[item.hidden]]
+        rows.append(torch.tensor([taught[test.word]]) if test.word in taught else own)
+        if (rows[-1] < 0).any():
+            raise InputError(f"The model's vocabulary lacks the test word {test.word!r}")
+    return rows
 
 
 def locate(

@@ -13,9 +13,10 @@ from octobert.config import ModelSettings
 from octobert.errors import InputError, describe
 from octobert.model.base import Model
 from octobert.model.building import build_model
+from octobert.model.vocabulary import Experience, Taught
 from octobert.storage import atomic
 
-FORMAT = 1
+FORMAT = 2  # format 1 is the same, without a word head's experience and taught words
 MODEL_FILE = "model.safetensors"
 
 
@@ -35,8 +36,8 @@ def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
         raise InputError(f"{path}: cannot be read as a safetensors file ({error})") from error
     if "format" not in facts:
         raise InputError(f"{path}: is not a model or checkpoint of this package")
-    if facts["format"] != FORMAT:
-        raise InputError(f"{path}: has format {facts['format']}, and this release reads {FORMAT}")
+    if facts["format"] not in range(1, FORMAT + 1):
+        raise InputError(f"{path}: has format {facts['format']}, and we read 1 to {FORMAT}")
     return tensors, facts
 
 
@@ -64,8 +65,9 @@ def restore_weights(model: Model, tensors: dict[str, Tensor], source: Path) -> N
     model.load_state_dict({name: tensors[name] for name in expected}, strict=False)
 
 
-def save_model(model: Model, path: Path) -> None:
-    write_tensors(path, own_weights(model), {"model": model.settings.model_dump()})
+def save_model(model: Model, path: str | Path) -> None:
+    facts = {"model": model.settings.model_dump(), "taught": list(model.word_head.taught_rows)}
+    write_tensors(Path(path), own_weights(model), facts)
 
 
 def read_model(path: Path) -> Model:
@@ -77,4 +79,15 @@ def read_model(path: Path) -> Model:
         raise InputError(f"{path}: {describe(error)}") from error
     model = build_model(settings, tensors.get("word_head.vocabulary"))
     restore_weights(model, tensors, path)
+
+    def part(prefix: str) -> dict[str, Tensor]:
+        return {n.removeprefix(prefix): t for n, t in tensors.items() if n.startswith(prefix)}
+
+    try:
+        if experience := part("word_head.experience."):
+            model.word_head.experience = Experience(**experience)
+        if words := facts.get("taught"):
+            model.word_head.taught = Taught(words, **part("word_head.taught."))
+    except TypeError as error:
+        raise InputError(f"{path}: its taught words are incomplete ({error})") from error
     return model.eval()

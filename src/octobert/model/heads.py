@@ -7,7 +7,9 @@ import torch
 from torch import Tensor, nn
 
 from octobert.config import ModelSettings
+from octobert.data.tokens import Tokeniser
 from octobert.model.layers import full_precision
+from octobert.model.vocabulary import Experience, Taught
 
 
 class WordHead(nn.Module):
@@ -15,6 +17,8 @@ class WordHead(nn.Module):
 
     vocabulary: Tensor  # (V,) the token id of each output row
     row_of: Tensor  # the output row of each token id; −1 outside the vocabulary
+    experience: Experience | None
+    taught: Taught | None
 
     def __init__(self, width: int, vocabulary: Tensor | None, token_ids: int) -> None:
         super().__init__()
@@ -26,10 +30,28 @@ class WordHead(nn.Module):
         row_of[vocabulary] = torch.arange(len(vocabulary))
         self.register_buffer("vocabulary", vocabulary)
         self.register_buffer("row_of", row_of, persistent=False)
+        self.experience = self.taught = None
 
     def forward(self, states: Tensor) -> Tensor:
-        """(M, D) to (M, V) logits."""
-        return self.output(self.hidden(states)).float()
+        """(M, D) to (M, V) logits. Taught words may add columns."""
+        return self.logits(self.hidden(states))
+
+    def logits(self, hidden: Tensor) -> Tensor:
+        logits = self.output(hidden).float()
+        return logits if self.taught is None else self.taught(hidden, logits)
+
+    @property
+    def taught_rows(self) -> dict[str, int]:
+        own = self.taught
+        return {} if own is None else dict(zip(own.words, own.rows.tolist(), strict=True))
+
+    def spell(self, rows: Tensor, tokeniser: Tokeniser) -> list[str]:
+        """The word or token of each output row."""
+        taught = {row: word for word, row in self.taught_rows.items()}
+        return [
+            taught.get(row) or tokeniser.decode([int(self.vocabulary[row])])[0]
+            for row in rows.tolist()
+        ]
 
 
 class PositionHead(nn.Module):

@@ -10,6 +10,7 @@ from octobert.model.authors import read_authors_model
 from octobert.model.base import Model
 from octobert.model.files import MODEL_FILE, read_model
 
+SHIPPED = Path(__file__).parents[1] / "shipped" / MODEL_FILE
 AUTHORS_FILE = "plain_model.pth"
 HUB_NAME = re.compile(r"(\w[\w-]*/\w[\w.-]*)(?:/(.+))?")
 PICKLES = (".pth", ".pt")
@@ -37,7 +38,10 @@ def locate_model(source: str | Path) -> Path:
         ) from error
 
 
-def load_model(source: str | Path) -> Model:
-    """One of our models or checkpoints, or the authors', in evaluation mode."""
+def load_model(source: str | Path = SHIPPED) -> Model:
+    """One of our models or checkpoints, or the authors', in evaluation mode.
+
+    The default ships with the package: OctoBERT as the profile `flickr-cpu` trains it.
+    """
     path = locate_model(source)
     return read_authors_model(path) if path.suffix.lower() in PICKLES else read_model(path)

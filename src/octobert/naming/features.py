@@ -14,7 +14,8 @@ from tqdm import tqdm
 
 from octobert.config import NamingSettings
 from octobert.data.features import content_hash
-from octobert.data.images import View, cut, open_image
+from octobert.data.images import View, cut
+from octobert.data.photographs import open_image
 from octobert.model.backbone import Backbone
 from octobert.naming.referents import Referent
 from octobert.storage import atomic, fingerprint

@@ -3,19 +3,21 @@
 import re
 import textwrap
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 from matplotlib.patheffects import withStroke
+from PIL import Image
 
-from octobert.data.images import open_image
+from octobert.data.photographs import Photograph, open_image, upright_size
 from octobert.data.records import Box, Caption, Cloze, Picture
 from octobert.evaluation.predictions import Prediction
 from octobert.predict import Answer
 from octobert.report.style import GOLD_BOX, PALETTE, PREDICTED_BOX
+
+DRAWN = 1000  # pixels along a picture's longer side, at most
 
 
 def _wrapped(text: str, width: int) -> str:
@@ -24,9 +26,15 @@ def _wrapped(text: str, width: int) -> str:
     return "\n".join(textwrap.fill(line, width) for line in tied.split("\n"))
 
 
+def _shrunk(source: Photograph | None) -> Image.Image:
+    image = open_image(source, (DRAWN // 2, DRAWN // 2))
+    image.thumbnail((DRAWN, DRAWN))
+    return image
+
+
 def draw_picture(axes: Axes, picture: Picture, title: str = "") -> None:
     """Draw in annotated pixels, which restores the shape of a squashed copy."""
-    axes.imshow(open_image(picture.path), extent=(0, picture.width, picture.height, 0))
+    axes.imshow(_shrunk(picture.path), extent=(0, picture.width, picture.height, 0))
     axes.set_title(_wrapped(title, 36), size=8, parse_math=False)
     axes.set_axis_off()
 
@@ -78,9 +86,19 @@ def draw_test(axes: Axes, test: Cloze, prediction: Prediction | None = None) -> 
         draw_boxes(axes, prediction.boxes or [], PREDICTED_BOX, linestyle="--", path_effects=[])
 
 
-def draw_answer(image: Path, caption: str, answer: Answer) -> Figure:
-    figure = Figure(figsize=(5, 5), dpi=130, layout="constrained")
-    axes = figure.subplots()
-    draw_picture(axes, Picture(image.name, image, *open_image(image).size, "test"), caption)
-    draw_boxes(axes, answer.boxes, PREDICTED_BOX, answer.words[0][0])
+def draw_answer(image: Photograph, caption: str, answer: Answer) -> Figure:
+    """The picture with the answer's boxes, beside the probabilities of its words."""
+    figure = Figure(figsize=(6.4, 3.8), dpi=100, layout="constrained")
+    axes, bars = figure.subplots(1, 2, width_ratios=[5, 2])
+    width, height = upright_size(image)
+    axes.imshow(_shrunk(image), extent=(0, width, height, 0))
+    axes.set_axis_off()
+    figure.suptitle(_wrapped(caption, 70), size=11, parse_math=False)
+    words, probs = zip(*answer.words[:10], strict=True)
+    draw_boxes(axes, answer.boxes, PREDICTED_BOX, words[0])
+    drawn = bars.barh(range(len(words)), probs, 0.6, color=PREDICTED_BOX)
+    bars.bar_label(drawn, fmt="{:.0%}", padding=3, size=9)
+    bars.set_yticks(range(len(words)), words, size=10, parse_math=False)
+    bars.set(xticks=[], xlim=(0, 1.25), ylim=(len(words) + 0.5, -1.5), frame_on=False)
+    bars.tick_params(length=0)
     return figure

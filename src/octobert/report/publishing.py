@@ -32,12 +32,16 @@ def publish_results(
 def for_readers(notebook: Any) -> Any:
     """Drop progress bars, timings and papermill's injected cell, which would override CI's."""
     notebook.metadata.pop("papermill", None)
+    notebook.metadata.pop("widgets", None)  # a widget needs a running kernel
     notebook.cells = [c for c in notebook.cells if "injected-parameters" not in c.metadata["tags"]]
     for cell in notebook.cells:
         cell.metadata = {"tags": cell.metadata["tags"]} if cell.metadata["tags"] else {}
     code = [cell for cell in notebook.cells if cell.cell_type == "code"]
     for count, cell in enumerate(code, start=1):
         cell.outputs = [output for output in cell.outputs if output.get("name") != "stderr"]
+        for output in cell.outputs:
+            if output.get("data", {}).pop("application/vnd.jupyter.widget-view+json", None):
+                output.data["text/plain"] = "Run this cell in JupyterLab to use the widget."
         for counted in (cell, *cell.outputs):
             if "execution_count" in counted:
                 counted.execution_count = count

@@ -30,6 +30,11 @@ _MODELS = {
     "wac-top5": ("WAC, projected from 5", ORANGE),
     "sim-wap": ("SIM-WAP", BLUE),
     "sim-wap-raw": ("SIM-WAP, not standardised", SKY),
+    "before": ("Before any lesson", GREY),
+    "recipe": ("The paper's recipe", RED),
+    "rehearsal": ("That recipe, told the word, with replay", ORANGE),
+    "rows": ("Rows, from shots alone", SKY),
+    "rows+text": ("Rows, from text and shots", BLUE),
     "chance": ("Control: chance", GREY),
     # These names are for published rows alone.
     "roberta": ("RoBERTa", GREY),

@@ -32,9 +32,17 @@ class Lesson(NamedTuple):
     mask_rate: float  # of every token alike
 
 
-def first_pairs(shots: Sequence[Cloze], words: Iterable[str], count: int) -> list[Pair]:
-    """The first `count` shots of each word, stripped of their annotations."""
-    chosen = (shot for word in words for shot in [s for s in shots if s.word == word][:count])
+def first_shots(shots: Sequence[Cloze], word: str, count: int, skip: int = 0) -> list[Cloze]:
+    """`count` shots of a word, after its first `skip`. If they run out, they start again."""
+    own = [shot for shot in shots if shot.word == word]
+    return [own[(skip + place) % len(own)] for place in range(min(count, len(own)))]
+
+
+def first_pairs(
+    shots: Sequence[Cloze], words: Iterable[str], count: int, skip: int = 0
+) -> list[Pair]:
+    """The `first_shots` of each word, stripped of their annotations."""
+    chosen = (shot for word in words for shot in first_shots(shots, word, count, skip))
     return [Pair(shot.picture, shot.caption.text) for shot in chosen]
 
 
@@ -63,12 +71,22 @@ def teach(model: Model, lesson: Lesson, profile: Profile, features: FeatureCache
     profile = lesson_profile(profile, lesson)
     captions = [Caption(picture, text, ()) for picture, text in lesson.pairs]
     stream = Stream(Tokeniser(model.settings).examples(captions), profile, features)
+    return study_in_turns(trainable_copy(model), lesson, [stream])
+
+
+def trainable_copy(model: Model) -> Model:
     frozen = {id(p): p for p in model.parameters() if not p.requires_grad}  # shared, not copied
-    learner = Learner(copy.deepcopy(model, frozen), profile, Team(profile.runtime))
-    torch.manual_seed(profile.seed)
+    return copy.deepcopy(model, frozen)
+
+
+def study_in_turns(model: Model, lesson: Lesson, streams: Sequence[Stream]) -> Model:
+    """Each step takes a batch of every stream, under that stream's own losses and optimiser."""
+    learners = [Learner(model, own.profile, Team(own.profile.runtime)) for own in streams]
+    torch.manual_seed(streams[0].profile.seed)
     for step in range(lesson.steps):
-        batches = stream[step]
-        learner.update(step, batches, count_targets(batches))
-    if not learner.finite():
+        for learner, stream in zip(learners, streams, strict=True):
+            batches = stream[step]
+            learner.update(step, batches, count_targets(batches))
+    if not learners[0].finite():
         raise TrainingError(f"Few-shot learning diverged at rate {lesson.rate}: see few_shot.rates")
-    return learner.model.eval()
+    return model.eval()

@@ -1,0 +1,81 @@
+"""Image files as cameras and editors save them, opened as the RGB picture that a viewer shows."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from io import BytesIO
+from pathlib import Path
+
+import numpy as np
+from PIL import ExifTags, Image, ImageOps
+
+from octobert.errors import InputError
+
+Photograph = str | Path | bytes | Image.Image  # a file, its content, or an image in memory
+
+MAX_PIXELS = 150_000_000
+# Pillow would hand other formats, such as PostScript, to outside programs.
+FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "PPM")
+SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".tif", ".tiff", ".bmp", ".gif", ".ppm")
+DRAFT_MARGIN = 3  # a JPEG that is decoded small keeps this many times the pixels asked for
+
+
+def open_image(source: Photograph | None, needed: tuple[int, int] | None = None) -> Image.Image:
+    """Upright, with any transparency laid on white. A large JPEG may shrink towards `needed`."""
+    with _opened(source) as image:
+        if needed and image is not source:
+            image.draft(None, (DRAFT_MARGIN * max(needed),) * 2)
+        upright = ImageOps.exif_transpose(image)
+        if upright.mode.startswith(("I", "F")):  # Pillow's own conversion would clip these to 255
+            levels = np.nan_to_num(np.asarray(upright, np.float32))
+            tops = [65535] if upright.mode.startswith("I;16") else [1, 255, 65535]
+            white = next((top for top in tops if levels.max() <= top), levels.max())
+            upright = Image.fromarray((levels * 255 / white).round().clip(0).astype(np.uint8))
+        if upright.has_transparency_data:
+            ground = Image.new("RGBA", upright.size, "white")
+            upright = Image.alpha_composite(ground, upright.convert("RGBA"))
+        return upright.convert("RGB")
+
+
+def upright_size(source: Photograph | None) -> tuple[int, int]:
+    """The width and height that a viewer shows, from the file's header."""
+    with _opened(source) as image:
+        # Pillow has turned a TIFF's size already.
+        turned = _orientation(image) > 4 and image.format != "TIFF"
+        return (image.height, image.width) if turned else image.size
+
+
+def orientation(source: Photograph | None) -> int:
+    """EXIF's: 1 is upright as stored, and 5 to 8 lie on their side."""
+    with _opened(source) as image:
+        return _orientation(image)
+
+
+def _orientation(image: Image.Image) -> int:
+    value = image.getexif().get(ExifTags.Base.Orientation)
+    return int(value) if value is not None and value in range(1, 9) else 1
+
+
+@contextmanager
+def _opened(source: Photograph | None) -> Iterator[Image.Image]:
+    if source is None:
+        raise InputError("This image's photograph is not in the data folder")
+    name = source if isinstance(source, str | Path) else "The picture"
+    too_large = InputError(f"{name}: has more than the limit of {MAX_PIXELS:,} pixels")
+    try:
+        with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
+            if isinstance(source, Image.Image):
+                yield source
+                return
+            file = BytesIO(source) if isinstance(source, bytes) else Path(source).expanduser()
+            with Image.open(file, formats=FORMATS) as image:
+                if image.width * image.height > MAX_PIXELS:
+                    raise too_large
+                yield image
+    except Image.DecompressionBombError:
+        raise too_large from None
+    except Image.UnidentifiedImageError:
+        raise InputError(f"{name}: cannot be read as an image ({', '.join(FORMATS)})") from None
+    except (OSError, SyntaxError, ValueError) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise InputError(f"{name}: cannot be read as an image ({reason})") from error

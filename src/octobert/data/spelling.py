@@ -1,0 +1,49 @@
+"""Captions as people type them, in the spelling of Flickr30K's, on which the models train."""
+
+import re
+from bisect import bisect_left, bisect_right
+from typing import NamedTuple
+from unicodedata import normalize
+
+from octobert.data.records import GAP
+from octobert.errors import InputError
+
+MAX_CHARACTERS = 2000  # Flickr30K's longest caption has 406
+STRAIGHT = str.maketrans("‘’“”\u200b\ufeff", "''\"\"  ")  # one for one, so that places stay
+MASK = r"<\s?mask\s?>|\[\s?mask\s?\]"
+CLITIC = r"(?:n't|'(?:s|re|m|ll|ve|d))(?!\w)"
+LETTER = rf"(?:{MASK}|(?!{CLITIC})[^\s.,;:!?\"'()\[\]<>])"
+# A word keeps the marks inside it (o'clock, 2.5, 1,000, 5:30, U.S), and gives up those around it.
+WORD = rf"{LETTER}+(?:(?:(?!{CLITIC})'|(?<=\d)[.,:](?=\d)|(?<!\w\w)\.(?=\w\.)){LETTER}+)*"
+TOKEN = re.compile(rf"{CLITIC}|{WORD}|\.\.\.|\S", re.IGNORECASE)
+
+
+class Respelt(NamedTuple):
+    text: str
+    typed: list[tuple[int, int]]  # each token's characters in the caption as it was typed
+    spelt: list[tuple[int, int]]  # and in `text`
+
+    def span(self, start: int, end: int) -> tuple[int, int] | None:
+        """The whole tokens that some typed characters touch. None if they are only spaces."""
+        first = bisect_right(self.typed, start, key=lambda token: token[1])
+        last = bisect_left(self.typed, end, key=lambda token: token[0]) - 1
+        return (
+            (self.spelt[first][0], self.spelt[last][1]) if first <= last and start < end else None
+        )
+
+
+def respell(caption: str) -> Respelt:
+    """One space between all words and marks, straight quotes, composed accents, and `<mask>`."""
+    if len(caption) > MAX_CHARACTERS:
+        raise InputError(
+            f"the caption has {len(caption):,} characters, and the limit is {MAX_CHARACTERS:,}"
+        )
+    if re.search("[\ud800-\udfff]", caption):
+        raise InputError("the caption is not valid Unicode text")
+    matches = list(TOKEN.finditer(caption.translate(STRAIGHT)))
+    tokens = [normalize("NFC", re.sub(MASK, GAP, own[0], flags=re.IGNORECASE)) for own in matches]
+    spelt, start = [], 0
+    for token in tokens:
+        spelt.append((start, start + len(token)))
+        start += len(token) + 1
+    return Respelt(" ".join(tokens), [own.span() for own in matches], spelt)

@@ -1,0 +1,74 @@
+"""Teaching a model a word from a few pictures with captions, and no boxes."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from unicodedata import normalize
+
+import torch
+
+from octobert.data.images import picture_of
+from octobert.data.records import GAP, Caption, Cloze
+from octobert.data.spelling import respell
+from octobert.errors import InputError, located
+from octobert.mapping.gaps import word_states
+from octobert.mapping.rows import Method, experience_of, with_words
+from octobert.model.base import Model
+from octobert.model.files import MODEL_FILE
+from octobert.predict import read_items
+
+MAX_EXAMPLES, MAX_LETTERS = 1000, 60
+Example = tuple[str | Path, str]  # a picture's file, and a caption that uses the word
+
+
+def learn(
+    model: Model, word: str, examples: Iterable[Example], method: Method | None = None
+) -> Model:
+    """A model that also knows `word`. The given one stays as it is."""
+    return _learn(model, word, {f"Example {n}": own for n, own in enumerate(examples, 1)}, method)
+
+
+def learn_from_file(model: Model, word: str, path: Path, method: Method | None = None) -> Model:
+    """The same from JSON Lines of `image` (relative to the file) and `caption`."""
+    return _learn(model, word, read_items(path), method)
+
+
+def new_model_file(out: Path) -> Path:
+    """Where to save in the folder `out`. No model is ever written over."""
+    if (out / MODEL_FILE).exists():
+        raise InputError(f"{out}: holds a model already. Give --out a new folder.")
+    if out.is_file():
+        raise InputError(f"{out}: is a file, and --out needs a folder")
+    return out / MODEL_FILE
+
+
+def _learn(model: Model, word: str, examples: dict[str, Example], method: Method | None) -> Model:
+    experience_of(model)
+    word = normalize("NFC", word.strip())
+    if len(word.split()) != 1 or len(word) > MAX_LETTERS or GAP in respell(word).text:
+        raise InputError(f"Teach one word at a time, of up to {MAX_LETTERS} letters: not {word!r}")
+    if not 0 < len(examples) <= MAX_EXAMPLES:
+        raise InputError(f"A lesson takes 1 to {MAX_EXAMPLES:,} examples, not {len(examples):,}")
+    # Every example is checked before the first is read, which is the slow part.
+    shots = {}
+    for place, (image, caption) in examples.items():
+        with located(place):
+            shots[place] = _uses(word, Path(image), caption)
+    spellings = {shot.word for own in shots.values() for shot in own if shot.start}
+    word = word.lower() if word.lower() in spellings else word  # "Dog" is the old word "dog"
+    states = []
+    for place, own in shots.items():
+        with located(place):
+            states.append(word_states(model, own, None))
+    return with_words(model, {word: torch.cat(states)}, method)
+
+
+def _uses(word: str, image: Path, caption: str) -> list[Cloze]:
+    text = respell(caption).text
+    found = list(re.finditer(rf"(?i)(?<!\w){re.escape(respell(word).text)}(?!\w)", text))
+    if GAP in text:
+        raise InputError(f"the caption has a {GAP}. Write {word!r} in its place.")
+    if not found:
+        raise InputError(f"the caption lacks the word {word!r}: {caption[:80]!r}")
+    own = Caption(picture_of(image), text, ())
+    return [Cloze(own, *use.span(), ()) for use in found]

@@ -1,0 +1,50 @@
+"""What a word head keeps in order to learn more words, and the words that it has learned.
+
+Shapes: N remembered gaps, S shots, W taught words, V vocabulary, D width.
+"""
+
+from collections.abc import Sequence
+
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+
+class Experience(nn.Module):
+    """The head's input at gaps of the pre-training captions. It holds no caption and no picture."""
+
+    states: Tensor  # (N, D) float16
+    counts: Tensor  # (V,) how often pre-training met each row's token
+
+    def __init__(self, states: Tensor, counts: Tensor) -> None:
+        super().__init__()
+        self.register_buffer("states", states)
+        self.register_buffer("counts", counts)
+
+
+class Taught(nn.Module):
+    """Output rows for whole words. They lie over the pre-trained rows, which never change."""
+
+    rows: Tensor  # (W,) each word's place: its own token's row, or a new one past the vocabulary
+    weight: Tensor  # (W, D)
+    bias: Tensor  # (W,)
+    states: Tensor  # (S, D) the shots, which every later lesson fits again
+    owners: Tensor  # (S,) each shot's word
+
+    def __init__(
+        self,
+        words: Sequence[str],
+        rows: Tensor,
+        weight: Tensor,
+        bias: Tensor,
+        states: Tensor,
+        owners: Tensor,
+    ) -> None:
+        super().__init__()
+        self.words, self.width = list(words), int(rows.max()) + 1
+        own = {"rows": rows, "weight": weight, "bias": bias, "states": states, "owners": owners}
+        for name, tensor in own.items():
+            self.register_buffer(name, tensor)
+
+    def forward(self, states: Tensor, logits: Tensor) -> Tensor:
+        wider = F.pad(logits, (0, max(self.width - logits.shape[1], 0)))
+        return wider.index_copy(1, self.rows, F.linear(states, self.weight, self.bias).float())

@@ -56,4 +56,4 @@ naming:
   crop: 48
   hypernyms: [animal, animals, building, food, instrument, tool, vehicle, vehicles]
 
-fast_mapping: {experience: 2500, draws: 1, recipe_steps: [16], rehearsal_steps: 8, synonyms: 20}
+fast_mapping: {experience: 2500, draws: 1, recipe_steps: [16], rehearsal_steps: 16, synonyms: 20}

@@ -72,4 +72,4 @@ naming:
               structure, toy, vehicle, water]
   plurals: null
 
-fast_mapping: {recipe_steps: [25, 50], rehearsal_steps: 12}
+fast_mapping: {recipe_steps: [25, 50], rehearsal_steps: 25}

@@ -160,9 +160,8 @@ fast_mapping:               # our extension, in notebook 09
   experience: 8000          # hidden states of old words that the model keeps, for `learn`
   shots: [1, 2, 4, 8]
   draws: 3                  # of different shots
-  share: 0.003              # the probability that each new word may take from the old ones
   trusts: [1, 1.5, 2]       # candidates, chosen on gova.tuning; without those words, the middle one
-  freedoms: [1, 1.6, 2.5]
+  freedoms: [1.4, 2, 2.8]
   recipe_steps: [50]        # per word, for the paper's recipe: candidates, with few_shot's rates
   rehearsal_steps: 50       # per word, for the stronger recipe
   synonyms: 60              # seen words that get an invented synonym, at most

@@ -1,3 +1,4 @@
+import weakref
 from collections import Counter
 
 import numpy as np
@@ -126,3 +127,11 @@ def test_features_are_computed_once_and_again_when_a_picture_changes(smoke, tmp_
     picture.path.write_bytes(picture.path.read_bytes()[:60])
     with pytest.raises(InputError, match="1.png"):
         FeatureCache(tmp_path, smoke.profile.model).fill([picture], smoke.device)
+
+
+def test_the_features_held_in_memory_do_not_grow_with_the_images(smoke, monkeypatch):
+    pictures = list(dict.fromkeys(caption.picture for caption in smoke.captions))
+    monkeypatch.setattr(FeatureCache, "HELD_BYTES", 10 * smoke.features[pictures[0]].nbytes)
+    cache = FeatureCache(smoke.cache, smoke.profile.model)
+    alive = [weakref.ref(cache[picture]) for picture in pictures]
+    assert sum(grid() is not None for grid in alive) == 10

@@ -5,7 +5,7 @@ from octobert.config import load_profile, parse_assignments
 from octobert.errors import InputError
 
 
-@pytest.mark.parametrize("name", ["smoke", "demo", "flickr-cpu", "paper"])
+@pytest.mark.parametrize("name", ["smoke", "demo", "flickr-cpu", "own", "paper"])
 def test_every_profile_loads(name):
     assert load_profile(name).name == name
 
@@ -56,7 +56,7 @@ def test_a_malformed_profile_is_named(tmp_path, text, complaint):
         ("--set gova.tuning=null", "needs gova.tuning"),
         ("--profile dmeo", "dmeo"),
         ("--profile flickr-cpu", "--data"),
-        ("--profile flickr-cpu --data no/such/folder", "no/such/folder: no such folder"),
+        ("--profile flickr-cpu --data no/such/folder", "no/such/folder: no such file or folder"),
         ("--data .", "reads no data folder"),
         ("--only 42", "42: no such notebook"),
     ],
@@ -65,3 +65,29 @@ def test_bad_input_stops_reproduce_before_any_notebook(tmp_path, capsys, argumen
     assert main(["reproduce", "--out", str(tmp_path), *arguments.split()]) == 2
     assert complaint in capsys.readouterr().err
     assert not (tmp_path / "notebooks").exists()
+
+
+def test_null_and_no_stay_words_and_keys_take_any_case(tmp_path):
+    (path := tmp_path / "mine.yml").write_text("Extends: DEMO\nGOVA: {Seen: [null, No, nan, Dog]}")
+    assert load_profile(path).gova.seen == ["null", "no", "nan", "dog"]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "dog\nnull\nname\n",
+        '\ufeffDog, NULL;\r\n\r\n# a remark\r\n"name"',
+        "My own list;;\r\n;;\r\nCount;Word\r\n1,5;dog\r\n;\r\n2;null\r\n3;name\r\n",
+        "My own list\n\nwords\ndog\nnull\nname",
+    ],
+)
+def test_a_word_list_may_be_a_file_beside_the_profile(tmp_path, content):
+    (tmp_path / "words.csv").write_bytes(content.encode())
+    (path := tmp_path / "mine.yml").write_text("extends: demo\nnaming.names: words.csv")
+    assert load_profile(path).naming.names == ["dog", "null", "name"]
+
+
+def test_a_title_with_no_header_is_not_taken_for_words(tmp_path):
+    (path := tmp_path / "words.txt").write_text("\nMy own list\ndog\n")
+    with pytest.raises(InputError, match="words.txt, line 2: 'My own list' is not one word"):
+        load_profile("demo", {"gova.seen": str(path)})

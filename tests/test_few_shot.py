@@ -34,7 +34,7 @@ def test_few_shot_training_reads_no_box_and_no_span(either_study, monkeypatch):
         batches.extend(own)
         return update(learner, step, own, counts)
 
-    monkeypatch.setattr(Learner, "update", watched)
+    monkeypatch.setattr(Learner, "accumulate", watched)
     ours, theirs = (own_weights(taught(either_study, model, own)) for own in (shots, bare))
     torch.testing.assert_close(ours, theirs, atol=0, rtol=0)
     assert len(batches) == 6

@@ -57,8 +57,12 @@ def test_an_accent_is_one_character_however_it_was_saved(folder):
 
 
 def test_inspect_reports_a_subset_of_the_photographs(folder, capsys):
-    assert main(["inspect", str(folder), "--json"]) == 0
-    assert json.loads(capsys.readouterr().out) == {
+    assert main(["inspect", str(folder), "--json", "--draw", str(folder / "a.png")]) == 0
+    report = json.loads(capsys.readouterr().out)
+    assert report.pop("where")["images with no photograph, not used"] == ["image 8", "image 9"]
+    assert Image.open(report.pop("sheet")).width > 100
+    assert report == {
+        "faults": [],
         "images": 3,
         "photographs": 1,
         "captions": 9,
@@ -77,14 +81,25 @@ def test_files_as_windows_saves_them_read_the_same(folder):
         path.write_bytes(f"\ufeff{text}".encode())
     for stray in (".DS_Store", "._7.txt", "Thumbs.db"):
         (folder / "Sentences" / stray).write_bytes(b"\xff\x00")
-    assert read_flickr(folder) == clean
-
-
-def test_a_box_past_the_border_is_clipped_and_counted(folder):
-    (folder / "Annotations/7.xml").write_text(XML.replace("<xmax>200", "<xmax>260"))
     corpus = read_flickr(folder)
-    assert corpus.captions[0].phrases[1].boxes[1] == (0.75, 0.5, 1, 0.75)
-    assert corpus.notes["boxes past the border, clipped"] == 1
+    assert corpus.notes.pop("stray files, ignored") == 3
+    assert corpus == clean
+
+
+@pytest.mark.parametrize(
+    ("left", "right", "boxes", "note"),
+    [
+        (151, 260, [(0.75, 0.5, 1, 0.75)], "boxes past the border, clipped"),
+        (200, 151, [(0.75, 0.5, 1, 0.75)], "boxes with swapped corners, put in order"),
+        (201, 260, [], "boxes with no area inside the image, left out"),
+    ],
+)
+def test_a_faulty_box_is_mended_and_counted(folder, left, right, boxes, note):
+    xml = XML.replace("<xmax>200", f"<xmax>{right}").replace("<xmin>151", f"<xmin>{left}")
+    (folder / "Annotations/7.xml").write_text(xml)
+    corpus = read_flickr(folder)
+    assert list(corpus.captions[0].phrases[1].boxes[1:]) == boxes
+    assert corpus.notes.where[note] == [f"{folder / 'Annotations/7.xml'}, line 8"]
 
 
 @pytest.mark.parametrize(
@@ -94,7 +109,7 @@ def test_a_box_past_the_border_is_clipped_and_counted(folder):
         ("Sentences/8.txt", "", "8.txt: holds no caption"),
         ("Annotations/8.xml", XML[:130], "8.xml, line 4: malformed XML"),
         ("Annotations/8.xml", XML.replace(">101<", ">ten<"), "8.xml, line 6: xmin is 'ten'"),
-        ("Annotations/8.xml", XML.replace(">101<", ">170<"), "8.xml, line 6: the box"),
+        ("Sentences/8.txt", "word " * 500, "8.txt, line 1: the caption has 2,499 characters"),
         ("Annotations/8.xml", XML.replace("<ymax>20</ymax>", ""), "line 6: <bndbox> lacks ymax"),
         ("Annotations/8.xml", XML.replace("<width>200", "<width>0"), "8.xml, line 2"),
         ("Annotations/8.xml", None, "8.xml: no such file"),

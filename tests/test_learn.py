@@ -15,7 +15,7 @@ from octobert.evaluation.cloze import take_tests
 from octobert.learn import learn
 from octobert.mapping.exam import Exam
 from octobert.mapping.gaps import word_states
-from octobert.mapping.rows import Gaps, Method, fit_rows, with_words
+from octobert.mapping.rows import Gaps, fit_rows, usual_share, with_words
 from octobert.model.files import own_weights, read_model, save_model
 from octobert.predict import predict
 from octobert.training.rehearsal import rehearse
@@ -71,7 +71,7 @@ def test_a_split_word_comes_back_whole_and_the_old_model_is_untouched(smoke, mod
     before = {name: tensor.clone() for name, tensor in model.state_dict().items()}
     learned = learn(model, "Blicket", examples)
     assert len(smoke.tokeniser.word_ids("blicket")) > 1
-    assert prob_of(learned, "blicket", *examples[0]) > Method().share
+    assert prob_of(learned, "blicket", *examples[0]) > usual_share(1) / 2
     assert model.state_dict().keys() == before.keys()
     assert all(torch.equal(model.state_dict()[name], tensor) for name, tensor in before.items())
 

@@ -1,6 +1,7 @@
 import json
 import math
 
+import numpy as np
 import pytest
 from conftest import fresh_model
 from PIL import Image
@@ -11,6 +12,7 @@ from octobert.evaluation import cloze
 from octobert.model import octobert
 from octobert.model.files import save_model
 from octobert.predict import as_flickr_spells, predict
+from octobert.widget import try_it
 
 
 @pytest.fixture
@@ -50,9 +52,35 @@ def test_a_saved_model_answers_the_same_from_the_command_line(model, tmp_path, c
     assert Image.open(tmp_path / "out.png").width > 300
 
 
-def test_a_typed_caption_is_spelt_as_flickr_spells():
-    assert as_flickr_spells(" A  man's\xa0[MASK], 2.5 m long.") == "A man 's <mask> , 2.5 m long ."
-    assert as_flickr_spells("A man 's <mask> .") == "A man 's <mask> ."
+def test_a_typed_caption_gets_the_answer_of_flickrs_spelling(smoke, model):
+    image = smoke.gova.shots[0].picture.path
+    typed = predict(model, image, " A  man’s\xa0[MASK],and a dog.")
+    assert typed == predict(model, image, "A man 's <mask> , and a dog .")
+
+
+def test_a_caption_past_the_position_head_is_refused(smoke, model):
+    with pytest.raises(InputError, match="has 303 tokens, and the limit is 255"):
+        predict(model, smoke.gova.shots[0].picture.path, "a " * 300 + "<mask>")
+
+
+def test_predictions_do_not_depend_on_the_batch(smoke, model):
+    tests = smoke.gova.seen_tests[:12]
+    together = cloze.take_tests(model, tests, smoke.features, batch_size=12)
+    apart = cloze.take_tests(model, tests[::-1], smoke.features, batch_size=1)[::-1]
+    for one, other in zip(together, apart, strict=True):
+        assert one.log_prob == pytest.approx(other.log_prob, abs=1e-4)
+        assert np.allclose(one.boxes, other.boxes, atol=1e-2)
+
+
+def test_the_widget_answers_an_upload_and_shows_errors_as_text(smoke, model):
+    controls, message, picture = try_it(model).children
+    upload, text, _ = controls.children
+    file = {"name": "a.png", "type": "image/png", "size": 0, "last_modified": 0}
+    file["content"] = memoryview(smoke.gova.shots[0].picture.path.read_bytes())
+    upload.set_state({"value": [file]})  # as the browser sends it
+    assert bytes(picture.value).startswith(b"\x89PNG") and not message.value
+    text.value = "No gap."
+    assert "exactly one &lt;mask&gt;" in message.value
 
 
 @pytest.mark.parametrize("caption", ["No gap .", "<mask> and <mask> ."])

@@ -52,7 +52,20 @@ def test_text_stays_text_in_every_table_format(tmp_path):
     save_table(table, table.astype(str), tmp_path, "t")
     assert "'=SUM(1),-1.5" in (tmp_path / "t.csv").read_text()
     assert r"\$x\_1\$" in (tmp_path / "t.tex").read_text()
-    assert r"\<b\>" in (tmp_path / "t.md").read_text()
+    assert r"\textless{}b\textgreater{}" in (tmp_path / "t.tex").read_text()
+    assert "&lt;b&gt;" in (markdown := (tmp_path / "t.md").read_text())
+    assert r"<span>$</span>x\_1<span>$</span>" in markdown
+
+
+def test_text_stays_text_in_headings_and_in_notebooks(tmp_path, monkeypatch):
+    table = pd.DataFrame({"=a_1": ["[x](y) <b> $z$"]})
+    save_table(table, table, tmp_path, "t")
+    assert (tmp_path / "t.csv").read_text().startswith("'=a_1")
+    assert "=a\\_1 \\\\\n\\midrule\n{}[x]" in (tmp_path / "t.tex").read_text()
+    assert r"[x]\(y)" in (tmp_path / "t.md").read_text()
+    monkeypatch.setattr(notebook, "display", (shown := []).append)
+    notebook.display_table(table)
+    assert "&lt;b&gt; <span>$</span>z<span>$</span>" in shown[0].data
 
 
 def answers(rank, log_prob):

@@ -8,7 +8,7 @@ import torch
 from conftest import PAPER_WIRING
 from transformers import AutoModelForMaskedLM
 
-from octobert.config import DetectorSettings, load_profile
+from octobert.config import load_profile
 from octobert.data.images import View, read_pixels
 from octobert.data.stream import Stream
 from octobert.errors import InputError
@@ -21,6 +21,7 @@ from octobert.model.detector import Detr
 from octobert.model.files import own_weights, read_model, save_model
 from octobert.model.losses import count_targets
 from octobert.report.census import count_data, count_parameters
+from octobert.settings import DetectorSettings
 from octobert.training.learner import Learner
 from octobert.training.team import Team
 from octobert.training.trainer import log_spaced
@@ -72,7 +73,7 @@ def test_a_short_run_ends_at_the_snapshot_of_a_long_one(new_study):
 def test_a_fine_tuning_starts_from_its_parents_snapshot(new_study, monkeypatch):
     study = new_study(BRIEF)
     parent = study.model("without-g", 3)
-    monkeypatch.setattr(Learner, "_descend", lambda *_: None)
+    monkeypatch.setattr(Learner, "descend", lambda *_: None)
     torch.testing.assert_close(own_weights(study.model("without-g-ft", 3)), own_weights(parent))
     assert study.run("without-g-ft", 3) != study.run("without-g-ft")
 

@@ -12,6 +12,7 @@ from pydantic_core import to_json
 
 from octobert.config import load_profile, parse_assignments
 from octobert.errors import InputError, OctobertError
+from octobert.places import runs_folder
 from octobert.storage import read_text
 from octobert.variants import VARIANTS
 
@@ -60,12 +61,23 @@ def run_train(args: Arguments) -> None:
 
 
 def run_inspect(args: Arguments) -> None:
-    from octobert.data.flickr import read_flickr
+    from octobert.inspection import inspect
 
-    corpus = read_flickr(args.folder)
-    counts = corpus.counts()
-    text = "\n".join(f"{count:>9,} {name}" for name, count in {**counts, **corpus.notes}.items())
-    show(args, {**counts, "notes": corpus.notes}, text)
+    corpus, faults, samples = inspect(args.folder, load_profile(args.profile).model)
+    counts, notes = corpus.counts(), corpus.notes
+    lines = [f"{count:>9,} {name}" for name, count in counts.items()]
+    for note, count in notes.items():
+        lines += [f"{count:>9,} {note}", f"{'':9}   first: {notes.where[note][0]}"]
+    sheet = (args.draw or runs_folder() / "samples.png") if samples else None
+    if sheet:
+        from octobert.report.sheets import draw_samples, save_picture
+
+        save_picture(draw_samples(samples), sheet)
+        lines.append(f"Check the boxes in {sheet}")
+    report = {"notes": notes, "where": notes.where, "faults": faults, "sheet": sheet}
+    show(args, counts | report, "\n".join(lines))
+    if faults:
+        raise InputError("\n".join([f"{len(faults):,} faults would stop a run:", *faults[:20]]))
 
 
 def run_score(args: Arguments) -> None:
@@ -103,7 +115,6 @@ def run_predict(args: Arguments) -> None:
         image = sample_photograph() if wants_sample else args.image
         answers = [predict(open_model(args), image, args.caption)]
     if args.draw:
-        args.draw.parent.mkdir(parents=True, exist_ok=True)
         answers[0].draw(args.draw)
     for answer in answers:
         words = ", ".join(f"{word} {prob:.1%}" for word, prob in answer.words)
@@ -144,7 +155,7 @@ def build_parser() -> argparse.ArgumentParser:
         )
         if profile:
             own.add_argument("--profile", default=profile, help=f"name or .yml file ({profile})")
-            own.add_argument("--data", type=Path, metavar="DIR", help="Flickr30K Entities")
+            own.add_argument("--data", type=Path, metavar="DIR", help="a corpus")
             own.add_argument(
                 "--set", action="append", default=[], metavar="KEY=VALUE", help="change a setting"
             )
@@ -163,7 +174,10 @@ def build_parser() -> argparse.ArgumentParser:
         own.add_argument("--out", type=Path, metavar="DIR", help="for results (runs/PROFILE)")
         own.add_argument("--seed", type=int, help="short for --set seed=SEED")
 
-    command("inspect", run_inspect, "check a corpus").add_argument("folder", type=Path)
+    inspect = command("inspect", run_inspect, "check a corpus, and draw some of it")
+    inspect.add_argument("folder", type=Path, metavar="CORPUS", help="a folder, .json or .jsonl")
+    inspect.add_argument("--draw", type=Path, metavar="PNG", help="for samples (runs/samples.png)")
+    inspect.add_argument("--profile", default="flickr-cpu", help="whose limits apply (flickr-cpu)")
 
     score = command("score", run_score, "score any model's predictions")
     score.add_argument("file", type=Path, metavar="FILE.jsonl")

@@ -9,6 +9,7 @@ from typing import Any
 
 import papermill
 from jupyter_client import AsyncKernelManager, LocalProvisioner
+from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_core.utils import run_sync
 from nbclient.exceptions import DeadKernelError
 
@@ -41,7 +42,10 @@ def _run_in_kernel(notebook: Path, target: Path, parameters: dict[str, Any]) -> 
             os.killpg(kernel.provisioner.pgid, signal.SIGINT)
 
     with TemporaryDirectory() as private:  # the kernel listens there, and on no TCP port
-        kernel = AsyncKernelManager(transport="ipc", ip=f"{private}/kernel")
+        own = KernelSpecManager(kernel_dirs=[])  # this Python, whatever else is called python3
+        kernel = AsyncKernelManager(
+            transport="ipc", ip=f"{private}/kernel", kernel_spec_manager=own
+        )
         with stop_requests(interrupt) as stopped:
             try:
                 papermill.execute_notebook(

@@ -14,9 +14,9 @@ from filelock import FileLock
 from numpy.typing import NDArray
 from torch import Tensor
 
-from octobert.config import ROOT, DetectorSettings, ModelSettings, load_profile
+from octobert.config import load_profile
+from octobert.data.corpus import read_corpus, source_of
 from octobert.data.features import FeatureCache, content_hash
-from octobert.data.flickr import read_flickr
 from octobert.data.gova import Gova, curate
 from octobert.data.records import Caption, Corpus
 from octobert.data.regions import RegionCache
@@ -25,10 +25,11 @@ from octobert.data.tokens import Example, Tokeniser, count_tokens
 from octobert.data.words import check_spelling
 from octobert.data.world import generate_world
 from octobert.errors import InputError
+from octobert.inspection import note_crowded
+from octobert.places import runs_folder
+from octobert.settings import DetectorSettings, ModelSettings
 from octobert.storage import fingerprint
 from octobert.training.team import choose_device
-
-GENERATED = "generated scenes"
 
 
 class Materials:
@@ -49,25 +50,24 @@ class Materials:
         if generated and data:
             raise InputError(
                 f"The {name} profile generates its scenes and reads no data folder. "
-                f"For {data}, use the profile flickr-cpu or paper."
+                f"For {data}, use the profile flickr-cpu, own or paper."
             )
         if not generated and not data:
-            raise InputError(f"The {name} profile needs --data, a Flickr30K Entities folder")
+            raise InputError(f"The {name} profile needs --data: Flickr30K Entities, or your corpus")
         self.data = Path(data).expanduser().resolve() if data else None
-        self.out = Path(out).expanduser().resolve() if out else ROOT / "runs" / name
+        self.out = Path(out).expanduser().resolve() if out else runs_folder() / name
         self.cache, self.figures = self.out / "cache", self.out / "figures"
         self.device = choose_device(self.profile.runtime.device)
         self._regions: dict[DetectorSettings, FeatureCache] = {}
 
     @property
     def source(self) -> str:
-        """What to call the corpus."""
-        return GENERATED if self.data is None else "Flickr30K Entities"
+        return source_of(self.data)
 
     @cached_property
     def corpus(self) -> Corpus:
         if self.data is not None:
-            return read_flickr(self.data)
+            return note_crowded(read_corpus(self.data), self.profile.model)
         assert self.profile.world is not None
         with self._building():
             return generate_world(self.profile.world, self.cache)
@@ -77,7 +77,7 @@ class Materials:
         """The tagged captions of the photographs that are present."""
         present = [caption for caption in self.corpus.captions if caption.picture.path]
         if not present:
-            raise InputError(f"{self.data}: flickr30k-images/ holds no annotated photograph")
+            raise InputError(f"{self.data}: none of the annotated photographs is there")
         with self._building():
             return tag_captions(present, self.cache)
 

@@ -34,12 +34,9 @@ class Answer:
         return {"words": words, "boxes": self.boxes}
 
     def draw(self, target: str | Path | BytesIO) -> None:
-        from octobert.report.drawing import draw_answer
+        from octobert.report.sheets import draw_answer, save_picture
 
-        try:
-            draw_answer(self.image, self.caption, self).savefig(target, bbox_inches="tight")
-        except ValueError as error:
-            raise InputError(f"{target}: {error}") from error
+        save_picture(draw_answer(self), target)
 
     def _repr_png_(self) -> bytes:
         self.draw(png := BytesIO())

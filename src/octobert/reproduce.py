@@ -14,7 +14,6 @@ from typing import Any
 import torch
 
 from octobert.analysis.authors import read_authors_words
-from octobert.config import ROOT
 from octobert.data.ratings import read_ratings
 from octobert.errors import InputError
 from octobert.evaluation.outside import read_outside
@@ -22,6 +21,7 @@ from octobert.evaluation.released import check_released
 from octobert.execution import execute
 from octobert.model.loading import locate_model
 from octobert.naming.referit import read_referit
+from octobert.places import INSTALLED, ROOT
 from octobert.report.ledger import Ledger, files_in
 from octobert.report.publishing import publish_results, shareable_results
 from octobert.storage import atomic
@@ -51,6 +51,8 @@ def reproduce(study: Study, only: Sequence[str] = (), publish: bool = False) -> 
     A notebook that is up to date is skipped, unless `only` names it. The list leaves out
     `private/`, which shows a corpus's own content.
     """
+    if publish and INSTALLED:
+        raise InputError("--publish updates a checkout's files, and this is an installed package")
     notebooks = select_notebooks(only)
     ledger = Ledger(study, _checked_inputs(study))
     record = _provenance(study)

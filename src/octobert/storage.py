@@ -6,7 +6,8 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeVar
+from sys import intern
+from typing import Any, TypeVar
 from unicodedata import normalize
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
@@ -38,8 +39,8 @@ def numbered_lines(path: Path) -> list[tuple[int, str]]:
 def beside(file: Path, name: str) -> Path:
     """The path that a file means by `name`, which may have been written on Windows or a Mac."""
     path = file.parent / Path(name.strip().replace("\\", "/")).expanduser()
-    forms = (Path(normalize(form, str(path))) for form in ("NFC", "NFD"))
-    return next(filter(os.path.exists, (path, *forms)), path)
+    forms = path, Path(normalize("NFC", str(path))), Path(normalize("NFD", str(path)))
+    return next(filter(os.path.exists, forms), path)
 
 
 def read_json(path: Path, kind: type[Document]) -> Document:
@@ -54,18 +55,31 @@ def read_json_lines(path: Path, kind: type[Record]) -> list[tuple[int, Record]]:
     """One validated record for each line, with its number. Keys may be in any letter case."""
     records = []
     for number, line in numbered_lines(path):
-        try:
-            fields = json.loads(line)
-            if not isinstance(fields, dict):
-                raise InputError(f"{path}, line {number}: each line must be one JSON object")
-            records.append((number, kind.model_validate({k.lower(): v for k, v in fields.items()})))
-        except json.JSONDecodeError as error:
-            raise InputError(f"{path}, line {number}: not JSON ({error.msg})") from error
-        except ValidationError as error:
-            raise InputError(f"{path}, line {number}: {describe(error)}") from error
+        fields, place = parse_json(line, path, number), f"{path}, line {number}"
+        if not isinstance(fields, dict):
+            raise InputError(f"{place}: each line must be one JSON object")
+        records.append((number, validated(kind, fields, place)))
     if not records:
         raise InputError(f"{path}: is empty")
     return records
+
+
+def parse_json(text: str, path: Path, first_line: int = 1) -> Any:
+    """Some text of a file, with all keys in lower case."""
+    try:
+        return json.loads(text, object_hook=lambda own: {intern(k.lower()): own[k] for k in own})
+    except json.JSONDecodeError as error:
+        line = first_line + error.lineno - 1
+        raise InputError(f"{path}, line {line}: not JSON ({error.msg})") from error
+    except (RecursionError, ValueError) as error:
+        raise InputError(f"{path}, line {first_line}: is too deep or too large as JSON") from error
+
+
+def validated(kind: type[Record], fields: object, place: str) -> Record:
+    try:
+        return kind.model_validate(fields)
+    except ValidationError as error:
+        raise InputError(f"{place}: {describe(error)}") from error
 
 
 @contextmanager

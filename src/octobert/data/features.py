@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 from torch import Tensor
 from tqdm import tqdm
 
-from octobert.config import Augmentation, ModelSettings
 from octobert.data.images import read_pixels, whole_view
 from octobert.data.records import Cloze, Picture
 from octobert.model.backbone import Backbone
+from octobert.settings import Augmentation, ModelSettings
 from octobert.storage import atomic, fingerprint
 
 

@@ -1,14 +1,17 @@
 """The reader for Flickr30K Entities, laid out as it is distributed."""
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 from unicodedata import normalize
 
 from lxml import etree
 
-from octobert.data.records import Box, Caption, Corpus, Phrase, Picture, Split
-from octobert.errors import InputError
+from octobert.data.mending import checked, mend_box
+from octobert.data.photographs import SUFFIXES
+from octobert.data.records import Box, Caption, Corpus, Notes, Phrase, Picture, Split
+from octobert.errors import InputError, located
 from octobert.storage import numbered_lines, read_text
 
 PHRASE = re.compile(r"\[/EN#(\d+)(?:/\w+)+ ([^\[\]]+?) ?\]")
@@ -23,10 +26,10 @@ def read_flickr(folder: Path) -> Corpus:
     for name in ("Sentences", "Annotations"):
         if not (folder / name).is_dir():
             raise InputError(f"{folder / name}: no such folder. Flickr30K Entities has {LAYOUT}.")
-    splits = _read_splits(folder)
-    sentences = _files(folder / "Sentences", ".txt")
-    annotations = _files(folder / "Annotations", ".xml")
-    photographs = _files(folder / "flickr30k-images", ".jpg", ".jpeg", ".png")
+    splits, notes = _read_splits(folder), Notes()
+    sentences = _files(folder / "Sentences", [".txt"], notes)
+    annotations = _files(folder / "Annotations", [".xml"], notes)
+    photographs = _files(folder / "flickr30k-images", SUFFIXES, notes)
     if not sentences:
         raise InputError(f"{folder / 'Sentences'}: holds no .txt file")
     if unpaired := sorted(sentences.keys() ^ annotations.keys()):
@@ -34,28 +37,32 @@ def read_flickr(folder: Path) -> Corpus:
         missing = f"Annotations/{image}.xml" if image in sentences else f"Sentences/{image}.txt"
         raise InputError(f"{folder / missing}: no such file, though its other half is there")
 
-    notes = Counter(
-        {
-            "annotated images in no split list, left out": len(sentences.keys() - splits.keys()),
-            "listed images with no annotation, left out": len(splits.keys() - sentences.keys()),
-            "photographs with no annotation, left out": len(photographs.keys() - sentences.keys()),
-        }
-    )
+    for note, images in {
+        "annotated images in no split list, left out": sentences.keys() - splits.keys(),
+        "listed images with no annotation, left out": splits.keys() - sentences.keys(),
+        "photographs with no annotation, left out": photographs.keys() - sentences.keys(),
+        "images with no photograph, not used": (sentences.keys() & splits) - photographs.keys(),
+    }.items():
+        for image in sorted(images):
+            notes.add(note, f"image {image}")
     pictures, captions, boxes = [], [], 0
     for image in sorted(sentences.keys() & splits.keys()):
         width, height, chains, count = _read_annotation(annotations[image], notes)
         picture = Picture(image, photographs.get(image), width, height, splits[image])
         pictures.append(picture)
-        captions += _read_sentences(sentences[image], picture, chains)
+        captions += _read_sentences(sentences[image], picture, chains, notes)
         boxes += count
-    notes["images with no photograph, not used"] = sum(p.path is None for p in pictures)
-    notes["captions with no box, used for words alone"] = sum(not c.phrases for c in captions)
-    return Corpus(pictures, captions, boxes, +notes)
+    return Corpus(pictures, captions, boxes, notes)
 
 
-def _files(folder: Path, *suffixes: str) -> dict[str, Path]:
-    paths = sorted(folder.glob("[!.]*"))
-    return {path.stem: path for path in paths if path.suffix.lower() in suffixes}
+def _files(folder: Path, suffixes: Sequence[str], notes: Notes) -> dict[str, Path]:
+    files: dict[str, Path] = {}
+    for path in sorted(folder.glob("*")):
+        if path.name.startswith(".") or path.suffix.lower() not in suffixes or path.stem in files:
+            notes.add("stray files, ignored", str(path))
+        else:
+            files[path.stem] = path
+    return files
 
 
 def _read_splits(folder: Path) -> dict[str, Split]:
@@ -63,13 +70,13 @@ def _read_splits(folder: Path) -> dict[str, Split]:
     for split in SPLITS:
         path = folder / f"{split}.txt"
         for number, line in numbered_lines(path):
-            image = re.sub(r"(?i)\.jpg$", "", line)
+            image = re.sub(r"(?i)\.jpe?g$", "", line)
             if splits.setdefault(image, split) != split:
                 raise InputError(f"{path}, line {number}: {image} is also in {splits[image]}.txt")
     return splits
 
 
-def _read_annotation(path: Path, notes: Counter[str]) -> tuple[int, int, dict[str, list[Box]], int]:
+def _read_annotation(path: Path, notes: Notes) -> tuple[int, int, dict[str, list[Box]], int]:
     """The image's width and height, the boxes of each chain id, and the number of boxes."""
 
     def fault(element: etree._Element, message: str) -> InputError:
@@ -95,22 +102,21 @@ def _read_annotation(path: Path, notes: Counter[str]) -> tuple[int, int, dict[st
     chains, count = defaultdict(list), 0
     for element in root.iterfind("object/bndbox"):
         x0, y0, x1, y1 = (number(element, name) for name in ("xmin", "ymin", "xmax", "ymax"))
-        left, top, right, bottom = max(x0, 1), max(y0, 1), min(x1, width), min(y1, height)
-        if left > right or top > bottom:
-            raise fault(element, f"the box ({x0}, {y0}, {x1}, {y1}) covers no pixel of the image")
-        notes["boxes past the border, clipped"] += (left, top, right, bottom) != (x0, y0, x1, y1)
         names = [(name.text or "").strip() for name in element.getparent().iterfind("name")]
         if not names or not all(name.isdecimal() for name in names):
             raise fault(element.getparent(), "<object> needs a chain number in each <name>")
         # Corners count from 1 and are inclusive.
-        box = (left - 1) / width, (top - 1) / height, right / width, bottom / height
-        for name in names:
-            chains[name].append(box)
+        corners = x0 - (x0 <= x1), y0 - (y0 <= y1), x1 - (x0 > x1), y1 - (y0 > y1)
+        if box := mend_box(corners, width, height, notes, f"{path}, line {element.sourceline}"):
+            for name in names:
+                chains[name].append(box)
         count += 1
     return width, height, chains, count
 
 
-def _read_sentences(path: Path, picture: Picture, chains: dict[str, list[Box]]) -> list[Caption]:
+def _read_sentences(
+    path: Path, picture: Picture, chains: dict[str, list[Box]], notes: Notes
+) -> list[Caption]:
     captions = []
     for number, line in numbered_lines(path):
         text, *rest = PHRASE.split(" ".join(normalize("NFC", line).split()))
@@ -121,7 +127,8 @@ def _read_sentences(path: Path, picture: Picture, chains: dict[str, list[Box]]) 
             text += phrase + after
         if "[" in text or "]" in text:
             raise InputError(f"{path}, line {number}: a phrase must read [/EN#ID/TYPE words]")
-        captions.append(Caption(picture, text, tuple(phrases)))
+        with located(place := f"{path}, line {number}"):
+            captions.append(checked(Caption(picture, text, tuple(phrases)), notes, place))
     if not captions:
         raise InputError(f"{path}: holds no caption")
     return captions

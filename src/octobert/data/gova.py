@@ -6,10 +6,10 @@ from collections.abc import Iterable, Set
 from dataclasses import dataclass
 from itertools import chain, zip_longest
 
-from octobert.config import GovaSettings
 from octobert.data.records import Caption, Cloze
 from octobert.data.words import Lexicon, words_in
 from octobert.errors import InputError
+from octobert.settings import GovaSettings
 
 TUNING_SHOTS, TUNING_TESTS = 8, 30  # per word, at most
 

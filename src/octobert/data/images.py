@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from PIL import Image
 from torch import Tensor
 
-from octobert.config import Augmentation, ImageSettings
 from octobert.data.photographs import open_image, upright_size
 from octobert.data.records import Box, Picture
+from octobert.settings import Augmentation, ImageSettings
 
 WHOLE_IMAGE: Box = (0.0, 0.0, 1.0, 1.0)
 SMALLEST_CROP = 0.6  # of each side

@@ -1,6 +1,7 @@
 """The records that every corpus becomes. Nothing downstream knows where they came from."""
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -79,12 +80,27 @@ class Cloze:
         )
 
 
+class Notes(Counter[str]):
+    """How often each kind of thing was left out or mended, and the first places `where` it was."""
+
+    KEPT = 3
+
+    def __init__(self, counts: Mapping[str, int] | None = None) -> None:
+        super().__init__(counts)
+        self.where: dict[str, list[str]] = {}
+
+    def add(self, note: str, place: str) -> None:
+        self[note] += 1
+        if self[note] <= self.KEPT:
+            self.where.setdefault(note, []).append(place)
+
+
 @dataclass(frozen=True)
 class Corpus:
     pictures: list[Picture]
     captions: list[Caption]
     boxes: int  # as annotated: a box counts once, however many captions mention it
-    notes: Counter[str] = field(default_factory=Counter)  # what was left out or mended
+    notes: Notes = field(default_factory=Notes)
 
     def counts(self) -> dict[str, int]:
         return {

@@ -6,12 +6,12 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from octobert.config import BLOBS, ModelSettings
 from octobert.data.features import FeatureCache
 from octobert.data.images import View, read_pixels
 from octobert.data.records import Picture
 from octobert.errors import InputError
 from octobert.model.detector import Detr, blob_regions
+from octobert.settings import BLOBS, ModelSettings
 from octobert.storage import fingerprint
 
 

@@ -8,10 +8,10 @@ from unicodedata import normalize
 from octobert.data.records import GAP
 from octobert.errors import InputError
 
-MAX_CHARACTERS = 2000  # Flickr30K's longest caption has 406
+MAX_CHARACTERS = 2000
 STRAIGHT = str.maketrans("‘’“”\u200b\ufeff", "''\"\"  ")  # one for one, so that places stay
 MASK = r"<\s?mask\s?>|\[\s?mask\s?\]"
-CLITIC = r"(?:n't|'(?:s|re|m|ll|ve|d))(?!\w)"
+CLITIC = r"(?:n't|'(?:s|re|m|ll|ve|d))(?![\w\u0300-\u036f])"
 LETTER = rf"(?:{MASK}|(?!{CLITIC})[^\s.,;:!?\"'()\[\]<>])"
 # A word keeps the marks inside it (o'clock, 2.5, 1,000, 5:30, U.S), and gives up those around it.
 WORD = rf"{LETTER}+(?:(?:(?!{CLITIC})'|(?<=\d)[.,:](?=\d)|(?<!\w\w)\.(?=\w\.)){LETTER}+)*"
@@ -31,13 +31,22 @@ class Respelt(NamedTuple):
             (self.spelt[first][0], self.spelt[last][1]) if first <= last and start < end else None
         )
 
+    def typed_span(self, start: int, end: int) -> tuple[int, int]:
+        """The typed characters of whole tokens of `text`."""
+        tokens = [t for t, s in zip(self.typed, self.spelt, strict=True) if start <= s[0] < end]
+        return tokens[0][0], tokens[-1][1]
 
-def respell(caption: str) -> Respelt:
-    """One space between all words and marks, straight quotes, composed accents, and `<mask>`."""
+
+def check_length(caption: str) -> None:
     if len(caption) > MAX_CHARACTERS:
         raise InputError(
             f"the caption has {len(caption):,} characters, and the limit is {MAX_CHARACTERS:,}"
         )
+
+
+def respell(caption: str) -> Respelt:
+    """One space between all words and marks, straight quotes, composed accents, and `<mask>`."""
+    check_length(caption)
     if re.search("[\ud800-\udfff]", caption):
         raise InputError("the caption is not valid Unicode text")
     matches = list(TOKEN.finditer(caption.translate(STRAIGHT)))

@@ -14,12 +14,13 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from octobert.config import Profile, TrainingSettings
+from octobert.config import Profile
 from octobert.data.batches import Batch, collate
 from octobert.data.features import FeatureCache, augment_grid
 from octobert.data.images import View, boxes_in_crop, random_view, read_pixels
 from octobert.data.tokens import Example, Masked, Tokeniser, count_tokens
 from octobert.errors import InputError
+from octobert.settings import TrainingSettings
 
 ORDER, MASKS, GRIDS = range(3)  # independent random streams
 SHAPE_BUCKET = 64  # pixels

@@ -36,8 +36,9 @@ def _content_words(texts: list[str]) -> list[list[ContentWord]]:
         tagger = spacy.load(TAGGER, exclude=["parser", "ner"])
     except (ImportError, OSError) as error:
         raise OctobertError(
-            "Real captions need spaCy's English tagger. Install it with "
-            f"`./run python -m spacy download {TAGGER}`, or conda-forge's spacy-model-{TAGGER}."
+            "Real captions need spaCy's English tagger. In this environment, run `pip install "
+            f"spacy` and `python -m spacy download {TAGGER}`, or take conda-forge's "
+            f"spacy-model-{TAGGER}."
         ) from error
     # The captions are tokenised already, and spaCy would split "middle-aged".
     documents = (spacy.tokens.Doc(tagger.vocab, words=text.split(" ")) for text in texts)

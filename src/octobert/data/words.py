@@ -5,9 +5,9 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Set
 
-from octobert.config import GovaSettings, WordRule
 from octobert.data.records import Caption, Cloze
 from octobert.errors import InputError
+from octobert.settings import GovaSettings, WordRule
 
 SUFFIXES = ("s", "es", "e", "d", "ed", "ing", "er", "est")
 

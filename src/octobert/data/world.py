@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from tqdm import tqdm
 
-from octobert.config import WorldSettings
 from octobert.data.records import Caption, ContentWord, Corpus, Phrase, Picture, Split
 from octobert.data.scenes import Cluster, draw, lay_out
 from octobert.data.things import plural
+from octobert.settings import WorldSettings
 from octobert.storage import atomic, fingerprint
 
 SPLIT_CYCLE: list[Split] = ["test", "val"]

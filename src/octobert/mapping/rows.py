@@ -18,14 +18,22 @@ from octobert.model.heads import WordHead
 from octobert.model.vocabulary import Experience, Taught
 
 KNOWN = 5  # a token that pre-training met this often has a row worth learning from
+BUDGET, MAX_SHARE = 0.09, 0.012
 
 
 class Method(NamedTuple):
     """The defaults were chosen on the tuning words of `flickr-cpu`."""
 
-    share: float = 0.003  # about the probability that each new word takes from all the old ones
+    share: float | None = None  # the probability that each word may take; None is `usual_share`
     trust: float = 1.5  # how far the first guess follows the text; at 0 it is the average row
-    freedom: float = 1.6  # how far shots may move it, in standard deviations of the known rows
+    freedom: float = 2.0  # how far shots may move it, in standard deviations of the known rows
+
+
+def usual_share(words: int) -> float:
+    """All taught words together get one budget. A few words do not use it up, or they would turn
+    up among the best answers of unrelated gaps.
+    """
+    return min(BUDGET / words, MAX_SHARE)
 
 
 def experience_of(model: Model) -> Experience:
@@ -84,7 +92,8 @@ def with_words(model: Model, shots: Mapping[str, Tensor], method: Method | None 
 
     old = Gaps.of(head, rows, experience.states.float().cpu())
     new = Gaps.of(head, rows, states, owners)
-    weight, bias = fit_rows(old, new, guess, method.freedom * spread, method.share)
+    share = method.share or usual_share(len(words))
+    weight, bias = fit_rows(old, new, guess, method.freedom * spread, share)
     shared = {id(tensor): tensor for tensor in (*model.parameters(), *model.buffers())}
     learned = copy.deepcopy(model, shared)
     learned.word_head.taught = Taught(words, rows, weight, bias, states, owners).to(model.device)

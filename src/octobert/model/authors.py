@@ -8,10 +8,11 @@ from pathlib import Path, PosixPath
 import torch
 from torch import Tensor
 
-from octobert.config import ModelSettings, load_profile
+from octobert.config import load_profile
 from octobert.errors import InputError
 from octobert.model.files import restore_weights
 from octobert.model.octobert import OctoBERT
+from octobert.settings import ModelSettings
 
 # Their names to ours, applied in turn. What matches none of ours is unused by their model too:
 # RoBERTa's pooler, and a head for masked image modelling.

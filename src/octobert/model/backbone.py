@@ -7,8 +7,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from octobert.config import BackboneSettings
-from octobert.model.hub import load_transformer
+from octobert.errors import InputError
+from octobert.model.hub import fetching, load_transformer
+from octobert.settings import BackboneSettings
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
@@ -39,12 +40,13 @@ class Backbone(nn.Module):
         self.is_timm = settings.name.startswith("timm/")
         self.body: Any
         if self.is_timm:
-            self.body = timm.create_model(
-                settings.name.removeprefix("timm/"),
-                pretrained=settings.pretrained,
-                features_only=True,
-                out_indices=[settings.stage],
-            ).to(memory_format=torch.channels_last)
+            name, stages = settings.name.removeprefix("timm/"), [settings.stage]
+            if not timm.is_model(name):
+                raise InputError(f"{settings.name}: timm has no such model")
+            with fetching(settings.name):
+                self.body = timm.create_model(
+                    name, settings.pretrained, features_only=True, out_indices=stages
+                ).to(memory_format=torch.channels_last)
             self.channels: int = self.body.feature_info.channels()[0]
         else:
             self.body = load_transformer(settings.name, settings.pretrained)

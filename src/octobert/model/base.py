@@ -6,12 +6,12 @@ import torch
 from torch import Tensor, nn
 from torchvision.ops import box_convert
 
-from octobert.config import ModelSettings, TrainingSettings
 from octobert.data.batches import Batch
 from octobert.data.records import Box
 from octobert.model.heads import WordHead
 from octobert.model.losses import word_loss
 from octobert.model.output import Output
+from octobert.settings import ModelSettings, TrainingSettings
 
 
 class Model(nn.Module):

@@ -2,12 +2,12 @@
 
 from torch import Tensor
 
-from octobert.config import ModelSettings
 from octobert.model.base import Model
 from octobert.model.fusion import FusionBERT
 from octobert.model.language import LanguageModel
 from octobert.model.octobert import OctoBERT
 from octobert.model.recogniser import Recogniser
+from octobert.settings import ModelSettings
 
 
 def build_model(settings: ModelSettings, vocabulary: Tensor | None = None) -> Model:

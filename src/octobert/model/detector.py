@@ -11,9 +11,9 @@ from torch import Tensor, nn
 from torchvision.ops import box_convert, roi_align
 from transformers import AutoModelForObjectDetection
 
-from octobert.config import BLOBS, DetectorSettings, ModelSettings
 from octobert.model.backbone import IMAGENET_MEAN, IMAGENET_STD, Backbone
 from octobert.model.hub import load_config, load_transformer
+from octobert.settings import BLOBS, DetectorSettings, ModelSettings
 
 PALE = 150  # the generated world's ground and clutter are above this in all three channels
 BLOB_GRID = 2

@@ -4,17 +4,16 @@ import json
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
-from octobert.config import ModelSettings
-from octobert.errors import InputError, describe
+from octobert.errors import InputError
 from octobert.model.base import Model
 from octobert.model.building import build_model
 from octobert.model.vocabulary import Experience, Taught
-from octobert.storage import atomic
+from octobert.settings import ModelSettings
+from octobert.storage import atomic, validated
 
 FORMAT = 2  # format 1 is the same, without a word head's experience and taught words
 MODEL_FILE = "model.safetensors"
@@ -73,10 +72,7 @@ def save_model(model: Model, path: str | Path) -> None:
 def read_model(path: Path) -> Model:
     """The model of a model file or a checkpoint, in evaluation mode."""
     tensors, facts = read_tensors(path)
-    try:
-        settings = ModelSettings.model_validate(facts.get("model"))
-    except ValidationError as error:
-        raise InputError(f"{path}: {describe(error)}") from error
+    settings = validated(ModelSettings, facts.get("model"), str(path))
     model = build_model(settings, tensors.get("word_head.vocabulary"))
     restore_weights(model, tensors, path)
 

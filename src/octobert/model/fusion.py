@@ -3,13 +3,13 @@
 import torch
 from torch import Tensor, nn
 
-from octobert.config import ModelSettings
 from octobert.data.batches import Batch
 from octobert.model.base import Model
 from octobert.model.heads import WordHead
 from octobert.model.inputs import BoxEmbedding, ImageEncoder, TextEncoder, join
 from octobert.model.layers import Memory, padding_bias, stack
 from octobert.model.output import Output, words_only
+from octobert.settings import ModelSettings
 
 
 class FusionBERT(Model):

@@ -6,10 +6,10 @@ Shapes: L layers, B captions, Q queries, T tokens, M hidden tokens, V vocabulary
 import torch
 from torch import Tensor, nn
 
-from octobert.config import ModelSettings
 from octobert.data.tokens import Tokeniser
 from octobert.model.layers import full_precision
 from octobert.model.vocabulary import Experience, Taught
+from octobert.settings import ModelSettings
 
 
 class WordHead(nn.Module):

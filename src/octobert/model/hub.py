@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from httpx import HTTPError
+from huggingface_hub import constants
 from transformers import AutoConfig, AutoModel
 from transformers.utils import logging
 
@@ -18,8 +20,12 @@ def fetching(name: str) -> Iterator[None]:
     logging.disable_progress_bar()
     try:
         yield
-    except OSError as error:
-        raise InputError(f"Could not load {name} from huggingface.co: {error}") from error
+    except (OSError, HTTPError) as error:
+        raise InputError(
+            f"Could not load {name}: it is not in the cache, and huggingface.co did not give it. "
+            f"If the name is right, run `hf download {name}` where there is a network, and copy "
+            f"its folder into {constants.HF_HUB_CACHE}. ({str(error).partition(chr(10))[0]})"
+        ) from error
     finally:
         logging.set_verbosity(verbosity)
 

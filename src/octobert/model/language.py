@@ -3,7 +3,6 @@
 from torch import nn
 from transformers import AutoModelForMaskedLM
 
-from octobert.config import ModelSettings
 from octobert.data.batches import Batch
 from octobert.model.base import Model
 from octobert.model.heads import WordHead
@@ -11,6 +10,7 @@ from octobert.model.hub import load_transformer
 from octobert.model.inputs import freeze_text
 from octobert.model.layers import padding_bias
 from octobert.model.output import Output, words_only
+from octobert.settings import ModelSettings
 
 
 class LanguageModel(Model):

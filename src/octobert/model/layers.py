@@ -9,8 +9,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from octobert.config import ModelSettings
 from octobert.model.kernels import attend, dropout
+from octobert.settings import ModelSettings
 
 
 class Memory(NamedTuple):

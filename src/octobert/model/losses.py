@@ -7,10 +7,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from octobert.config import LossWeights, TrainingSettings
 from octobert.data.batches import Batch
 from octobert.model.matching import giou_cxcywh, match, matching_cost
 from octobert.model.output import Output
+from octobert.settings import LossWeights, TrainingSettings
 
 
 def word_loss(output: Output, batch: Batch, row_of: Tensor, counts: Tensor) -> Tensor:

@@ -9,9 +9,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from octobert.config import ModelSettings
 from octobert.model.inputs import BoxEmbedding, cell_boxes
 from octobert.model.layers import Memory, full_precision, stack
+from octobert.settings import ModelSettings
 
 COVER_SPREAD = 0.5
 

@@ -2,7 +2,6 @@
 
 from torch import Tensor, nn
 
-from octobert.config import ModelSettings, TrainingSettings
 from octobert.data.batches import Batch
 from octobert.data.records import Box
 from octobert.model.base import Model, as_corners
@@ -12,6 +11,7 @@ from octobert.model.layers import Memory, padding_bias, stack
 from octobert.model.losses import losses
 from octobert.model.objects import ObjectDecoder
 from octobert.model.output import Output
+from octobert.settings import ModelSettings, TrainingSettings
 
 MAX_NO_OBJECT = 0.3
 MIN_ON_MASK = 0.1

@@ -9,7 +9,6 @@ from torch import Tensor, nn
 from torchvision.ops import box_convert, box_iou
 from transformers import VisualBertConfig, VisualBertModel
 
-from octobert.config import ModelSettings, TrainingSettings
 from octobert.data.batches import Batch
 from octobert.data.records import Box
 from octobert.model.base import Model, as_corners
@@ -17,6 +16,7 @@ from octobert.model.detector import region_channels
 from octobert.model.heads import WordHead
 from octobert.model.inputs import BoxEmbedding, TextEncoder
 from octobert.model.output import Output
+from octobert.settings import ModelSettings, TrainingSettings
 
 
 class Recogniser(Model):

@@ -12,12 +12,12 @@ from numpy.typing import NDArray
 from torch import Tensor
 from tqdm import tqdm
 
-from octobert.config import NamingSettings
 from octobert.data.features import content_hash
 from octobert.data.images import View, cut
 from octobert.data.photographs import open_image
 from octobert.model.backbone import Backbone
 from octobert.naming.referents import Referent
+from octobert.settings import NamingSettings
 from octobert.storage import atomic, fingerprint
 
 POSITIONS = ("left", "top", "right", "bottom", "area", "image shape", "off centre")

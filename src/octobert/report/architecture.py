@@ -5,10 +5,10 @@ import textwrap
 from matplotlib.figure import Figure
 from matplotlib.patches import FancyBboxPatch
 
-from octobert.config import ModelSettings
 from octobert.data.records import Cloze
 from octobert.report.drawing import draw_boxes, draw_picture
 from octobert.report.style import BLUE, GOLD_BOX, GREEN, GREY
+from octobert.settings import ModelSettings
 
 WIDTH, HEIGHT = 1.9, 1.0  # of a block
 TOP, MIDDLE, BOTTOM = 3.3, 2.0, 0.7

@@ -2,10 +2,10 @@
 
 from torch import nn
 
-from octobert.config import BLOBS
 from octobert.data.stream import Stream
 from octobert.model.backbone import Backbone
 from octobert.model.detector import Detr
+from octobert.settings import BLOBS
 from octobert.study import Study
 from octobert.variants import variant_profile
 

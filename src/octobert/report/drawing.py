@@ -6,27 +6,25 @@ from collections.abc import Iterable
 from typing import Any
 
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 from matplotlib.patheffects import withStroke
 from PIL import Image
 
-from octobert.data.photographs import Photograph, open_image, upright_size
+from octobert.data.photographs import Photograph, open_image
 from octobert.data.records import Box, Caption, Cloze, Picture
 from octobert.evaluation.predictions import Prediction
-from octobert.predict import Answer
 from octobert.report.style import GOLD_BOX, PALETTE, PREDICTED_BOX
 
 DRAWN = 1000  # pixels along a picture's longer side, at most
 
 
-def _wrapped(text: str, width: int) -> str:
+def wrapped(text: str, width: int) -> str:
     """Captions put a space before their punctuation, which should not start a line."""
     tied = re.sub(r" (?=[.,;:!?](\s|$))", "\N{NO-BREAK SPACE}", text)
     return "\n".join(textwrap.fill(line, width) for line in tied.split("\n"))
 
 
-def _shrunk(source: Photograph | None) -> Image.Image:
+def shrunk(source: Photograph | None) -> Image.Image:
     image = open_image(source, (DRAWN // 2, DRAWN // 2))
     image.thumbnail((DRAWN, DRAWN))
     return image
@@ -34,8 +32,8 @@ def _shrunk(source: Photograph | None) -> Image.Image:
 
 def draw_picture(axes: Axes, picture: Picture, title: str = "") -> None:
     """Draw in annotated pixels, which restores the shape of a squashed copy."""
-    axes.imshow(_shrunk(picture.path), extent=(0, picture.width, picture.height, 0))
-    axes.set_title(_wrapped(title, 36), size=8, parse_math=False)
+    axes.imshow(shrunk(picture.path), extent=(0, picture.width, picture.height, 0))
+    axes.set_title(wrapped(title, 36), size=8, parse_math=False)
     axes.set_axis_off()
 
 
@@ -61,20 +59,22 @@ def draw_panel(
     """A picture between a heading and some text, with gold boxes that are given as fractions."""
     draw_picture(axes, picture)
     axes.set_title(heading, size=9, weight="bold", parse_math=False)
-    below = _wrapped(text, 38)
+    below = wrapped(text, 38)
     axes.text(0.5, -0.04, below, transform=axes.transAxes, ha="center", va="top", size=8)
     draw_boxes(axes, map(picture.to_pixels, boxes), GOLD_BOX, label)
 
 
 def draw_caption(axes: Axes, caption: Caption) -> None:
     """A caption's phrases, numbered in the title and on their boxes."""
-    title = caption.text
-    for number, phrase in reversed(list(enumerate(caption.phrases, start=1))):
-        words = title[phrase.start : phrase.end]
-        title = f"{title[: phrase.start]}[{number}\N{NO-BREAK SPACE}{words}]{title[phrase.end :]}"
+    marks = []  # where, in which order there, and what: phrases may overlap
+    for number, phrase in enumerate(caption.phrases, start=1):
+        marks += [(phrase.start, 1, f"[{number}\N{NO-BREAK SPACE}"), (phrase.end, 0, "]")]
         boxes = map(caption.picture.to_pixels, phrase.boxes)
         draw_boxes(axes, boxes, PALETTE[(number - 1) % len(PALETTE)], str(number))
-    draw_picture(axes, caption.picture, title)
+    title = caption.text
+    for place, _, mark in sorted(marks, reverse=True):
+        title = title[:place] + mark + title[place:]
+    draw_picture(axes, caption.picture, title if len(title) < 250 else f"{title[:250]}…")
 
 
 def draw_test(axes: Axes, test: Cloze, prediction: Prediction | None = None) -> None:
@@ -84,21 +84,3 @@ def draw_test(axes: Axes, test: Cloze, prediction: Prediction | None = None) -> 
     draw_boxes(axes, map(test.picture.to_pixels, test.boxes), GOLD_BOX)
     if prediction:
         draw_boxes(axes, prediction.boxes or [], PREDICTED_BOX, linestyle="--", path_effects=[])
-
-
-def draw_answer(image: Photograph, caption: str, answer: Answer) -> Figure:
-    """The picture with the answer's boxes, beside the probabilities of its words."""
-    figure = Figure(figsize=(6.4, 3.8), dpi=100, layout="constrained")
-    axes, bars = figure.subplots(1, 2, width_ratios=[5, 2])
-    width, height = upright_size(image)
-    axes.imshow(_shrunk(image), extent=(0, width, height, 0))
-    axes.set_axis_off()
-    figure.suptitle(_wrapped(caption, 70), size=11, parse_math=False)
-    words, probs = zip(*answer.words[:10], strict=True)
-    draw_boxes(axes, answer.boxes, PREDICTED_BOX, words[0])
-    drawn = bars.barh(range(len(words)), probs, 0.6, color=PREDICTED_BOX)
-    bars.bar_label(drawn, fmt="{:.0%}", padding=3, size=9)
-    bars.set_yticks(range(len(words)), words, size=10, parse_math=False)
-    bars.set(xticks=[], xlim=(0, 1.25), ylim=(len(words) + 0.5, -1.5), frame_on=False)
-    bars.tick_params(length=0)
-    return figure

@@ -11,10 +11,10 @@ from IPython import get_ipython
 from IPython.display import HTML, Markdown, display
 from matplotlib.figure import Figure
 
+from octobert.data.corpus import GENERATED
 from octobert.errors import InputError
 from octobert.evaluation.predictions import Prediction
 from octobert.evaluation.scoring import score, score_differences
-from octobert.materials import GENERATED
 from octobert.report.style import plain_log_ticks, use_style
 from octobert.report.tables import HEADINGS, format_score, save_table
 from octobert.study import Study
@@ -82,7 +82,8 @@ def show_table(study: Study, name: str, numbers: pd.DataFrame, text: pd.DataFram
 def display_table(text: pd.DataFrame) -> None:
     """Every row and every cell in full, without the index."""
     with pd.option_context("display.max_colwidth", None):
-        display(HTML(text.to_html(index=False, border=0, na_rep="")))
+        html = text.to_html(index=False, border=0, na_rep="")
+    display(HTML(html.replace("$", "<span>$</span>")))  # two of them would make an equation
 
 
 def show(

@@ -7,7 +7,7 @@ from typing import Any
 
 import nbformat
 
-from octobert.config import ROOT
+from octobert.places import ROOT
 from octobert.study import Study
 
 

@@ -1,13 +1,15 @@
 """Result tables: numbers for programs (CSV), and formatted for people (Markdown and LaTeX)."""
 
+import re
 from collections.abc import Sequence
+from html import escape
 from pathlib import Path
 
 import pandas as pd
 
-from octobert.config import ROOT
 from octobert.evaluation.predictions import Prediction
 from octobert.evaluation.scoring import score_intervals
+from octobert.places import ROOT
 
 HEADINGS = {
     "g_hr@1_all": "G-HR@1",
@@ -18,6 +20,12 @@ HEADINGS = {
     "iou_all": "All-IoU",
     "iou_any_pred": "Any-IoU",
 }
+FORMULA = r"^(\s*[=+\-@])"
+LATEX = str.maketrans(
+    {mark: f"\\{mark}" for mark in "&%$#_{}"}
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
+)
 
 
 def published(table: str) -> pd.DataFrame:
@@ -49,18 +57,31 @@ def whole(number: float) -> str:
     return "" if pd.isna(number) else f"{number:,.0f}"
 
 
+def plain(text: str) -> str:
+    """Text that Markdown shows as it is, and not as markup, HTML or an equation."""
+    marked = re.sub(r"([\\|*_`~]|(?<=\])[(\[])", r"\\\1", " ".join(text.split()))
+    # Jupyter looks for equations before it reads escapes, but stops at a tag.
+    return escape(marked, quote=False).replace("$", "<span>$</span>")
+
+
+def as_latex(text: object) -> str:
+    line = " ".join(str(text).split()).translate(LATEX)
+    return f"{{}}{line}" if line.startswith(("[", "*")) else line  # or it would join the \\ above
+
+
 def save_csv(table: pd.DataFrame, path: Path) -> None:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    inert = table.replace(r"^([=+\-@])", r"'\1", regex=True)
+    inert = table.replace(FORMULA, r"'\1", regex=True)
+    inert = inert.rename(columns=lambda name: re.sub(FORMULA, r"'\1", str(name)))
     inert.to_csv(path, index=False, float_format="%.5g")
 
 
 def save_table(numbers: pd.DataFrame, text: pd.DataFrame, folder: Path, name: str) -> None:
     """`numbers` as CSV, and `text` as Markdown and LaTeX."""
     save_csv(numbers, folder / f"{name}.csv")
-    escaped = text.replace(r"([\\|<>*_$`])", r"\\\1", regex=True)
-    markdown = escaped.to_markdown(index=False, disable_numparse=True)
+    text = text.astype(object).fillna("").map(str).rename(columns=str)
+    markdown = text.map(plain).rename(columns=plain).to_markdown(index=False, disable_numparse=True)
     (folder / f"{name}.md").write_text(markdown + "\n", encoding="utf-8")
-    latex = text.style.format(escape="latex").hide(axis="index").to_latex(hrules=True)
-    (folder / f"{name}.tex").write_text(latex, encoding="utf-8")
+    styled = text.style.format(as_latex).format_index(as_latex, axis="columns").hide(axis="index")
+    (folder / f"{name}.tex").write_text(styled.to_latex(hrules=True), encoding="utf-8")

@@ -15,8 +15,8 @@ from tqdm import tqdm
 
 from octobert.config import Profile, load_profile
 from octobert.data.batches import Batch
+from octobert.data.corpus import read_corpus, source_of
 from octobert.data.features import FeatureCache
-from octobert.data.flickr import read_flickr
 from octobert.data.records import Caption
 from octobert.data.stream import Stream
 from octobert.data.tokens import Tokeniser, count_tokens
@@ -48,7 +48,7 @@ def bench(
         flops, seconds = timed.flops(), timed.race()
         results = {
             "profile": settings.name,
-            "data": "Flickr30K Entities" if data else "generated scenes",
+            "data": source_of(data),
             "device": describe_device(team.device),
             "threads": torch.get_num_threads(),
             "captions": timed.captions,
@@ -66,7 +66,7 @@ def bench(
 
 def _captions(data: Path | None, cache: Path) -> list[Caption]:
     if data is not None:
-        corpus = read_flickr(data)
+        corpus = read_corpus(data)
     else:
         changes = {"world": {"scenes": 400, "captions_per_scene": 5}}
         world = load_profile("demo", changes).world

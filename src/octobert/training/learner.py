@@ -17,6 +17,7 @@ from octobert.model.base import Model
 from octobert.model.files import own_weights, read_tensors, restore_weights, write_tensors
 from octobert.model.layers import Layer
 from octobert.model.losses import weighted_sum
+from octobert.settings import TrainingSettings
 from octobert.training.optimisers import build_optimisers, learning_rates
 from octobert.training.team import Team
 
@@ -60,6 +61,14 @@ class Learner:
         `counts` is `count_targets` of the global batch. Nothing here waits for a GPU except the
         matcher's copy.
         """
+        totals = self.accumulate(batches, counts, self.settings)
+        self.descend(step)
+        return totals
+
+    def accumulate(
+        self, batches: list[Batch], counts: Tensor, settings: TrainingSettings
+    ) -> dict[str, Tensor]:
+        """Add the gradients of some batches, under the losses that `settings` weighs."""
         device = self.team.device
         counts = counts.to(device, non_blocking=True)
         totals: dict[str, Tensor] = defaultdict(lambda: torch.zeros((), device=device))
@@ -70,13 +79,12 @@ class Learner:
             with self._accumulating(number < len(batches)):
                 with torch.autocast(device.type, self.dtype, enabled=self.dtype != torch.float32):
                     output = self.network(batch)
-                named = self.model.losses(output, batch, self.settings, counts)
-                named["loss"] = weighted_sum(named, self.settings.weights)
+                named = self.model.losses(output, batch, settings, counts)
+                named["loss"] = weighted_sum(named, settings.weights)
                 # The processes' gradients get averaged, but their shares should add up.
                 self.scaler.scale(named["loss"] * self.team.size).backward()
             for name, value in named.items():
                 totals[name] += value.detach()
-        self._descend(step)
         return dict(totals)
 
     def finite(self) -> bool:
@@ -113,7 +121,7 @@ class Learner:
             return self.network.no_sync()
         return nullcontext()
 
-    def _descend(self, step: int) -> None:
+    def descend(self, step: int) -> None:
         main_rate, text_rate = learning_rates(step, self.settings)
         for optimiser in self.optimisers:
             self.scaler.unscale_(optimiser)

@@ -10,7 +10,7 @@ from octobert.data.records import Caption, Phrase
 from octobert.data.stream import Stream
 from octobert.materials import Materials
 from octobert.model.base import Model
-from octobert.training.teaching import Lesson, lesson_profile, study_in_turns, trainable_copy
+from octobert.training.teaching import Lesson, lesson_profile, take_lesson, trainable_copy
 
 REPLAY = 2  # old captions for each new one
 
@@ -46,4 +46,4 @@ def rehearse(model: Model, lesson: Lesson, words: Sequence[str], study: Material
         Stream(study.tokeniser.examples(captions), told, study.features),
         Stream(study.examples, replay, study.features),
     ]
-    return study_in_turns(model, lesson, streams)
+    return take_lesson(model, lesson, streams)

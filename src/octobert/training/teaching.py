@@ -71,7 +71,7 @@ def teach(model: Model, lesson: Lesson, profile: Profile, features: FeatureCache
     profile = lesson_profile(profile, lesson)
     captions = [Caption(picture, text, ()) for picture, text in lesson.pairs]
     stream = Stream(Tokeniser(model.settings).examples(captions), profile, features)
-    return study_in_turns(trainable_copy(model), lesson, [stream])
+    return take_lesson(trainable_copy(model), lesson, [stream])
 
 
 def trainable_copy(model: Model) -> Model:
@@ -79,14 +79,16 @@ def trainable_copy(model: Model) -> Model:
     return copy.deepcopy(model, frozen)
 
 
-def study_in_turns(model: Model, lesson: Lesson, streams: Sequence[Stream]) -> Model:
-    """Each step takes a batch of every stream, under that stream's own losses and optimiser."""
-    learners = [Learner(model, own.profile, Team(own.profile.runtime)) for own in streams]
-    torch.manual_seed(streams[0].profile.seed)
+def take_lesson(model: Model, lesson: Lesson, streams: Sequence[Stream]) -> Model:
+    """Each step adds up a batch of every stream, under that stream's own losses."""
+    profile = streams[0].profile
+    learner = Learner(model, profile, Team(profile.runtime))
+    torch.manual_seed(profile.seed)
     for step in range(lesson.steps):
-        for learner, stream in zip(learners, streams, strict=True):
+        for stream in streams:
             batches = stream[step]
-            learner.update(step, batches, count_targets(batches))
-    if not learners[0].finite():
+            learner.accumulate(batches, count_targets(batches), stream.settings)
+        learner.descend(step)
+    if not learner.finite():
         raise TrainingError(f"Few-shot learning diverged at rate {lesson.rate}: see few_shot.rates")
     return model.eval()

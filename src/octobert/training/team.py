@@ -12,8 +12,8 @@ import torch.distributed as dist
 from accelerate import PartialState
 from torch import Tensor
 
-from octobert.config import RuntimeSettings
 from octobert.errors import InputError, TrainingError
+from octobert.settings import RuntimeSettings
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 

@@ -1,0 +1,269 @@
+"""The typed, strictly validated parts of a profile. `params/paper.yml` explains each setting."""
+
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Discriminator,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    StringConstraints,
+    Tag,
+    model_validator,
+)
+
+Share = Annotated[float, Field(ge=0, le=1)]
+Word = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True, min_length=1)]
+Stage = Annotated[float, Field(gt=0, le=1)]  # a share of the training steps
+File = Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())]
+BLOBS = "blobs"  # the built-in detector
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class WorldSettings(Settings):
+    scenes: Annotated[int, Field(ge=20)]
+    captions_per_scene: PositiveInt
+    size: Annotated[int, Field(ge=64, le=1024)]
+    seed: NonNegativeInt
+
+
+class WordRule(Settings):
+    """Draw `count` words from the `pool` rarest of those on at least `min_images` images."""
+
+    count: PositiveInt
+    min_images: PositiveInt
+    pool: PositiveInt | None = None
+
+
+WordList = Annotated[
+    Annotated[WordRule, Tag("rule")] | Annotated[list[Word], Field(min_length=1), Tag("list")],
+    Discriminator(lambda value: "rule" if isinstance(value, dict | WordRule) else "list"),
+]
+
+
+class GovaSettings(Settings):
+    seen: WordList
+    unseen: WordList
+    tuning: WordList | None
+    seen_tests: PositiveInt
+    unseen_tests: PositiveInt
+    shots: PositiveInt
+    strict: bool
+    max_moved: Share
+    validation_images: PositiveInt
+    analysis_min_images: PositiveInt
+    seed: NonNegativeInt
+
+
+class BackboneSettings(Settings):
+    name: str
+    pretrained: bool
+    stage: int
+    normalise: bool
+    colour_bins: Literal[0, 2, 3, 4, 5, 6]
+
+
+class ImageSettings(Settings):
+    square: PositiveInt | None
+    short_side: PositiveInt
+    long_side: PositiveInt
+
+
+class TextSettings(Settings):
+    name: str
+    pretrained: bool
+    layers: NonNegativeInt
+    frozen: bool
+    trained_layers: PositiveInt | None
+    window: NonNegativeInt
+
+
+class DetectorSettings(Settings):
+    name: str
+    size: PositiveInt
+    regions: PositiveInt
+
+
+class ModelSettings(Settings):
+    architecture: Literal["octobert", "fusion", "text", "regions", "language"]
+    detector: DetectorSettings | None
+    backbone: BackboneSettings
+    image: ImageSettings
+    text: TextSettings
+    stack: PositiveInt
+    width: PositiveInt
+    heads: PositiveInt
+    feed_forward: PositiveInt
+    encoder_layers: PositiveInt
+    object_layers: PositiveInt
+    text_layers: PositiveInt
+    queries: PositiveInt
+    dropout: Annotated[float, Field(ge=0, lt=1)]
+    pre_norm: bool
+    anchored: bool
+    text_reads: Literal["first", "last"]
+    positions: Annotated[int, Field(ge=8, le=512)]
+    contrastive_width: PositiveInt
+    vocabulary: Literal["tokenizer", "corpus"]
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if (self.architecture == "regions") != (self.detector is not None):
+            raise ValueError("the architecture `regions` needs a detector, and no other takes one")
+        if self.width % self.heads or self.width % 4:
+            raise ValueError(f"width ({self.width}) must be a multiple of 4 and of heads")
+        return self
+
+    @property
+    def sees(self) -> bool:
+        return self.architecture not in ("text", "language")
+
+
+class LossWeights(Settings):
+    mlm: NonNegativeFloat
+    l1: NonNegativeFloat
+    giou: NonNegativeFloat
+    position: NonNegativeFloat
+    contrastive: NonNegativeFloat
+
+
+class Augmentation(Settings):
+    short_sides: Annotated[list[PositiveInt], Field(min_length=1)]
+    crop: Share
+    mirror: Share
+    shift: NonNegativeInt
+    channel_dropout: Annotated[float, Field(ge=0, lt=1)]
+
+
+class TrainingSettings(Settings):
+    steps: PositiveInt
+    stop: Stage
+    snapshots: list[Stage]
+    batch_size: PositiveInt
+    captions_per_image: PositiveInt
+    bucket_batches: NonNegativeInt
+    augmentation: Augmentation
+    mask_groundable: Share
+    mask_other: Share
+    weights: LossWeights
+    no_object_weight: NonNegativeFloat
+    temperature: PositiveFloat
+    optimiser: Literal["adamw", "muon"]
+    rate: PositiveFloat
+    text_rate: PositiveFloat
+    warmup: Share
+    text_warmup: Share
+    decay: Share
+    drops: list[PositiveInt]
+    weight_decay: NonNegativeFloat
+    clip: PositiveFloat
+    precision: Literal["auto", "float32", "bfloat16", "float16"]
+
+    def step_at(self, share: float) -> int:
+        return max(round(share * self.steps), 1)
+
+    @property
+    def last_step(self) -> int:
+        return self.step_at(self.stop)
+
+    @property
+    def snapshot_steps(self) -> list[int]:
+        return sorted({self.step_at(share) for share in self.snapshots if share <= self.stop})
+
+
+class ExperimentSettings(Settings):
+    short: Stage
+    fine_tune_steps: PositiveInt
+
+
+class LanguageModelSettings(Settings):
+    name: str
+    layers: PositiveInt
+    trained_layers: PositiveInt | None
+    steps: PositiveInt
+    batch_size: PositiveInt
+    rate: PositiveFloat
+
+
+class BaselineSettings(Settings):
+    language_model: LanguageModelSettings
+    detector: DetectorSettings
+    producer: str | None
+    localiser: str | None
+    outside: list[File]
+
+    @model_validator(mode="after")
+    def _named_apart(self) -> Self:
+        if len({path.stem for path in self.outside}) < len(self.outside):
+            raise ValueError("each file of `outside` names a row, so their names must differ")
+        return self
+
+
+class FewShotSettings(Settings):
+    shots: Annotated[list[PositiveInt], Field(min_length=1)]
+    steps_per_word: PositiveInt
+    batch_size: PositiveInt
+    rates: Annotated[list[PositiveFloat], Field(min_length=1)]
+    mask_rates: Annotated[list[Stage], Field(min_length=1)]
+    seen_sample: PositiveInt
+
+
+class PredictorSettings(Settings):
+    ratings: File | None
+    authors: File | None
+    min_tests: PositiveInt
+
+
+class NamingSettings(Settings):
+    referit: File | None
+    train_images: PositiveInt | None
+    test_images: PositiveInt | None
+    names: Annotated[int, Field(ge=2)] | Annotated[list[Word], Field(min_length=2)]
+    backbone: BackboneSettings
+    crop: Annotated[int, Field(ge=32, le=1024)]
+    vectors: File | None
+    spacy_model: str | None
+    ridge: PositiveFloat
+    lasso: PositiveFloat
+    folds: Annotated[int, Field(ge=2)]
+    hypernyms: list[Word]
+    plurals: list[tuple[Word, Word]] | None
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if self.vectors and self.spacy_model:
+            raise ValueError("set vectors or spacy_model, and not both")
+        return self
+
+
+class FastMappingSettings(Settings):
+    experience: Annotated[int, Field(ge=100)]
+    shots: Annotated[list[PositiveInt], Field(min_length=1)]
+    draws: PositiveInt
+    trusts: Annotated[list[PositiveFloat], Field(min_length=1)]
+    freedoms: Annotated[list[PositiveFloat], Field(min_length=1)]
+    recipe_steps: Annotated[list[PositiveInt], Field(min_length=1)]
+    rehearsal_steps: PositiveInt
+    synonyms: PositiveInt
+
+
+class RuntimeSettings(Settings):
+    """How a run is carried out. A run resumes across changes to these."""
+
+    device: Literal["auto", "cpu", "cuda"]
+    processes: PositiveInt | Literal["auto"]
+    micro_batch: PositiveInt
+    workers: NonNegativeInt
+    compile: bool
+    log_every: PositiveInt
+    validate_every: PositiveInt
+    checkpoint_every: PositiveInt

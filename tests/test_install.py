@@ -1,0 +1,79 @@
+"""The package as a user gets it: built into a wheel, installed, and run from another folder."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from octobert.errors import InputError
+from octobert.model.loading import SHIPPED
+from octobert.places import ROOT
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    """The wheel is built from a copy, so that no `build/` is left in the checkout."""
+    work = tmp_path_factory.mktemp("wheel")
+    for name in ("src", "notebooks", "params", "figures"):
+        shutil.copytree(ROOT / name, work / name, ignore=shutil.ignore_patterns("*.egg-info"))
+    for name in ("pyproject.toml", "README.md", "LICENSE"):
+        shutil.copy(ROOT / name, work)
+    pip, offline = [sys.executable, "-m", "pip", "--quiet"], ["--no-deps", "--no-index"]
+    subprocess.run([*pip, "wheel", *offline, "--no-build-isolation", "."], cwd=work, check=True)
+    (wheel,) = work.glob("*.whl")
+    subprocess.run([*pip, "install", *offline, "--target", work / "site", wheel], check=True)
+    return work / "site"
+
+
+def octobert(site, folder, *arguments, **variables):
+    command = [sys.executable, site / "bin" / "octobert", "--json", *arguments]
+    environment = os.environ | {"PYTHONPATH": str(site)} | variables
+    return subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+
+
+def test_the_wheel_holds_every_module_notebook_and_profile(site):
+    def files(folder):
+        kinds = (".py", ".ipynb", ".yml", ".csv", ".md", ".safetensors")
+        return {p.relative_to(folder) for p in folder.rglob("[!.]*") if p.suffix in kinds}
+
+    assert files(ROOT / "src" / "octobert") <= files(site / "octobert")
+    assert files(ROOT / "params") == files(site / "octobert" / "params")
+    assert len([*site.glob("octobert/notebooks/*.ipynb")]) == len([*ROOT.glob("notebooks/*.ipynb")])
+    assert SHIPPED.stat().st_size < 25e6
+
+
+def test_it_reproduces_into_the_callers_folder(site, tmp_path):
+    done = octobert(site, tmp_path, "reproduce", "--profile", "smoke", "--only", "00")
+    assert done.returncode == 0, done.stderr
+    assert (tmp_path / "runs" / "smoke" / "figures" / "table_5.csv").exists()
+
+
+def test_it_predicts_with_the_shipped_model(site, tmp_path):
+    done = octobert(site, tmp_path, "predict", "sample", "A person wearing a <mask> on her head.")
+    assert done.returncode == 0, done.stderr
+    answer = json.loads(done.stdout)
+    assert {"hat", "cap"} & {own["word"] for own in answer["words"]}
+    assert answer["boxes"][0][3] < 350  # the photograph is 600 pixels high
+
+
+@pytest.mark.parametrize("kind", ["timm", "transformers", "tokenizer"])
+def test_with_no_network_and_no_cache_the_error_says_what_to_download(
+    smoke, monkeypatch, tmp_path, kind
+):
+    from huggingface_hub import constants
+
+    from octobert.data.tokens import load_tokenizer
+    from octobert.model.backbone import Backbone
+
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
+    name = {"timm": "timm/resnet18.a1_in1k", "transformers": "facebook/dinov2-small"}.get(
+        kind, "FacebookAI/roberta-base"
+    )
+    with pytest.raises(InputError, match=f"run `hf download {name}`"):
+        if kind == "tokenizer":
+            load_tokenizer.__wrapped__(name)
+        Backbone(smoke.profile.model.backbone.model_copy(update={"name": name}))

@@ -26,6 +26,8 @@ dependencies:
   - seaborn-base
   - tabulate
   - jinja2
+  - latex2mathml
+  - mistune>=3
   - spacy
   - spacy-model-en_core_web_sm
   - jupyterlab

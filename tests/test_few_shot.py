@@ -28,11 +28,11 @@ def test_few_shot_training_reads_no_box_and_no_span(either_study, monkeypatch):
         )
         for s in shots
     ]
-    batches, update = [], Learner.update
+    batches, accumulate = [], Learner.accumulate
 
-    def watched(learner, step, own, counts):
+    def watched(learner, own, *rest):
         batches.extend(own)
-        return update(learner, step, own, counts)
+        return accumulate(learner, own, *rest)
 
     monkeypatch.setattr(Learner, "accumulate", watched)
     ours, theirs = (own_weights(taught(either_study, model, own)) for own in (shots, bare))

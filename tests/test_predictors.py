@@ -36,7 +36,9 @@ def test_a_true_null_is_rejected_about_5_percent_of_the_time():
 
 def test_the_test_and_the_inflation_worked_by_hand():
     x, y = pd.DataFrame({"x": [1.0, 2, 3, 4, 5]}), pd.Series([1.0, 3, 2, 5, 4])  # r = 0.8
-    beta, p, vif, n = drop_one_tests(x, y).loc["x"]
+    beta, p, vif, n, low, high = drop_one_tests(x, y).loc["x"]
+    margin = 3.182 * 0.6 / 3**0.5 * y.std()  # t with 3 degrees of freedom, for r = 0.8
+    assert (low, high) == pytest.approx((beta - margin, beta + margin), abs=1e-3)
     assert (beta, vif, n) == pytest.approx((0.8 * y.std(), 1, 5))
     assert p == pytest.approx(chi2.sf(-5 * math.log(1 - 0.8**2), 1))
     assert holm(pd.Series([0.01, np.nan, 0.04])).tolist() == pytest.approx(

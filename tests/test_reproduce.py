@@ -35,7 +35,9 @@ def test_reproduce_runs_a_notebook_and_publishing_cleans_it(tmp_path, capsys):
     arguments = ["--profile", "smoke", "--out", str(out), "--set", "gova.shots=3", "--seed", "7"]
     arguments += ["--set", f"predictors.ratings={ratings}"]
     assert main(["reproduce", "--json", "--only", "01", *arguments]) == 0
-    assert json.loads(capsys.readouterr().out) == {"figures": str(out / "figures")}
+    printed = json.loads(capsys.readouterr().out)
+    assert printed == {"figures": str(out / "figures"), "report": str(out / "report/index.html")}
+    assert "data:image/png" in (out / "report" / "01_curation.html").read_text()
     settings = json.loads((out / "figures" / "run.json").read_text())["settings"]
     assert (settings["seed"], settings["predictors"]["ratings"]) == (7, "mine.csv")
     assert pd.read_csv(out / "figures" / "gova_words.csv")["shots"].max() == 3

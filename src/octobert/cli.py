@@ -45,7 +45,8 @@ def run_reproduce(args: Arguments) -> None:
 
     written = reproduce(study, args.only, args.publish)
     tables = "".join(f"\n{read_text(path)}\n" for path in written if path.name == "table_1.md")
-    show(args, {"figures": study.figures}, f"{tables}Tables and figures are in {study.figures}")
+    text = f"{tables}Tables and figures are in {study.figures}\nThe report is {study.report}"
+    show(args, {"figures": study.figures, "report": study.report}, text)
 
 
 def run_train(args: Arguments) -> None:

@@ -56,11 +56,24 @@ class Profile(Settings):
         """This profile with nested or dotted overrides merged in."""
         return validated(Profile, merge(self.model_dump(), overrides), f"profile {self.name}")
 
+    def shareable(self, sections: set[str] | None = None) -> dict[str, Any]:
+        """The settings with files by name alone: where they lie is no part of a result."""
+        return _without_folders(self.model_dump(include=sections))
+
     def save(self, path: Path) -> None:
         """Write every setting, overrides included, as a profile that `load_profile` reads back."""
         with atomic(path) as scratch:
             settings = self.model_dump(mode="json")
             scratch.write_text(yaml.safe_dump(settings, sort_keys=False), encoding="utf-8")
+
+
+def _without_folders(settings: Any) -> Any:
+    if isinstance(settings, dict):
+        return {name: _without_folders(value) for name, value in settings.items()}
+    if isinstance(settings, list):
+        return [_without_folders(value) for value in settings]
+    local = isinstance(settings, Path) or isinstance(settings, str) and Path(settings).is_absolute()
+    return Path(settings).name if local else settings
 
 
 def merge(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:

@@ -57,6 +57,7 @@ class Materials:
         self.data = Path(data).expanduser().resolve() if data else None
         self.out = Path(out).expanduser().resolve() if out else runs_folder() / name
         self.cache, self.figures = self.out / "cache", self.out / "figures"
+        self.report = self.out / "report" / "index.html"
         self.device = choose_device(self.profile.runtime.device)
         self._regions: dict[DetectorSettings, FeatureCache] = {}
 

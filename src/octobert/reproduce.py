@@ -22,7 +22,8 @@ from octobert.execution import execute
 from octobert.model.loading import locate_model
 from octobert.naming.referit import read_referit
 from octobert.places import INSTALLED, ROOT
-from octobert.report.ledger import Ledger, files_in
+from octobert.report.ledger import Ledger, always_runs, files_in
+from octobert.report.pages import write_report
 from octobert.report.publishing import publish_results, shareable_results
 from octobert.storage import atomic
 from octobert.study import Study
@@ -46,7 +47,7 @@ def select_notebooks(only: Sequence[str]) -> list[Path]:
 
 
 def reproduce(study: Study, only: Sequence[str] = (), publish: bool = False) -> list[Path]:
-    """Execute the notebooks into `study.out`, and list their tables and figures.
+    """Execute the notebooks into `study.out`, write the report, and list the results.
 
     A notebook that is up to date is skipped, unless `only` names it. The list leaves out
     `private/`, which shows a corpus's own content.
@@ -64,15 +65,17 @@ def reproduce(study: Study, only: Sequence[str] = (), publish: bool = False) -> 
     executed = [study.out / "notebooks" / notebook.name for notebook in notebooks]
     executed[0].parent.mkdir(exist_ok=True)
     for notebook, target in zip(notebooks, executed, strict=True):
-        if not only and target.exists() and ledger.is_current(notebook):
+        if not (only or always_runs(notebook)) and target.exists() and ledger.is_current(notebook):
             print(f"{notebook.name} is up to date", file=sys.stderr)
-            continue
-        print(f"Running {notebook.name}", file=sys.stderr)
-        ledger.forget(notebook)
-        before, started = files_in(study.figures), time.monotonic()
-        execute(notebook, target, parameters)
-        written = [path for path, _ in files_in(study.figures).items() - before.items()]
-        ledger.enter(notebook, sorted(written), time.monotonic() - started)
+        else:
+            print(f"Running {notebook.name}", file=sys.stderr)
+            ledger.forget(notebook)
+            before, started = files_in(study.figures), time.monotonic()
+            execute(notebook, target, parameters)
+            written = [path for path, _ in files_in(study.figures).items() - before.items()]
+            ledger.enter(notebook, sorted(written), time.monotonic() - started)
+        if publish:  # each as it ends, since a later one may take hours or fail
+            publish_results(study, shareable_results(study, ledger.results(notebook)), [target])
 
     current = [notebook for notebook in select_notebooks(()) if ledger.is_current(notebook)]
     record["notebook_seconds"] = {n.stem: ledger.entries[n.stem]["seconds"] for n in current}
@@ -84,11 +87,15 @@ def reproduce(study: Study, only: Sequence[str] = (), publish: bool = False) -> 
     }
     with atomic(study.figures / "run.json") as scratch:
         scratch.write_text(json.dumps(record, indent=1) + "\n", encoding="utf-8")
-    results = {path for notebook in notebooks for path in ledger.results(notebook)}
-    shareable = shareable_results(study, results | {study.figures / "run.json"})
     if publish:
-        publish_results(study, shareable, executed)
-    return shareable
+        publish_results(study, [study.figures / "run.json"], [])
+    about = f"Profile {study.profile.name}, seed {study.profile.seed}, on {study.source}."
+    pages = [study.out / "notebooks" / notebook.name for notebook in current]
+    write_report(
+        [page for page in pages if page.exists()], study.figures, study.report.parent, about
+    )
+    results = {path for notebook in notebooks for path in ledger.results(notebook)}
+    return shareable_results(study, results | {study.figures / "run.json"})
 
 
 def _checked_inputs(study: Study) -> list[Path]:
@@ -121,16 +128,6 @@ def _checked_inputs(study: Study) -> list[Path]:
     return files
 
 
-def _without_folders(settings: Any) -> Any:
-    """`run.json` gets published, and where files lie on this machine is no part of a result."""
-    if isinstance(settings, dict):
-        return {name: _without_folders(value) for name, value in settings.items()}
-    if isinstance(settings, list):
-        return [_without_folders(value) for value in settings]
-    local = isinstance(settings, Path) or isinstance(settings, str) and Path(settings).is_absolute()
-    return Path(settings).name if local else settings
-
-
 def _provenance(study: Study) -> dict[str, Any]:
     describe = ["git", "-C", str(ROOT), "describe", "--always", "--dirty", "--abbrev=12"]
     tracked = (ROOT / ".git").exists()
@@ -138,7 +135,7 @@ def _provenance(study: Study) -> dict[str, Any]:
     return {
         "format": 1,
         "commit": commit.strip() or None,
-        "settings": _without_folders(study.profile.model_dump()),
+        "settings": study.profile.shareable(),
         "data": study.corpus.counts() | {"train captions": study.gova.fates},
         "versions": {"python": platform.python_version()} | {p: version(p) for p in PACKAGES},
         "hardware": {

@@ -13,11 +13,12 @@ def drop_one_tests(predictors: pd.DataFrame, outcome: pd.Series) -> pd.DataFrame
     """One row per predictor: its `beta` per standard deviation, and the `p` of leaving it out.
 
     Words that lack a finite value are dropped, and `n` counts the rest. `vif` is the predictor's
-    variance inflation. A row stays empty if its predictor is constant, or if the words are too few
-    or the others determine it.
+    variance inflation, and `low` and `high` end beta's 95% interval. A row stays empty if its
+    predictor is constant, or if the words are too few or the others determine it.
     """
     table = predictors.assign(outcome=outcome).replace([np.inf, -np.inf], np.nan).dropna()
-    results = pd.DataFrame(np.nan, predictors.columns, ["beta", "p", "vif"]).assign(n=len(table))
+    results = pd.DataFrame(np.nan, predictors.columns, ["beta", "p", "vif", "n", "low", "high"])
+    results["n"] = len(table)
     varying = table.loc[:, table.nunique() > 1]
     if "outcome" not in varying or len(table) < varying.shape[1] + SPARE_WORDS:
         return results.rename_axis("predictor")
@@ -30,6 +31,7 @@ def drop_one_tests(predictors: pd.DataFrame, outcome: pd.Series) -> pd.DataFrame
             _, p, _ = full.compare_lr_test(reduced)
             inflation = variance_inflation_factor(design.to_numpy(), place)
             results.loc[name, ["beta", "p", "vif"]] = full.params[name], p, inflation
+            results.loc[name, ["low", "high"]] = full.conf_int().loc[name].to_numpy()
     return results.rename_axis("predictor")
 
 

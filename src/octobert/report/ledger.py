@@ -18,6 +18,11 @@ def files_in(folder: Path) -> dict[Path, int]:
     return {path: path.stat().st_mtime_ns for path in folder.rglob("[!.]*.*")}
 
 
+def always_runs(notebook: Path) -> bool:
+    """One that only reads the others' results says so in its metadata."""
+    return nbformat.read(notebook, 4).metadata.get("octobert", {}).get("always_run", False)
+
+
 class Ledger:
     """A notebook is current while its cells, this package, the settings and the inputs stand."""
 

@@ -43,8 +43,10 @@ def naming_source(study: Study) -> str:
     return "ReferIt" if study.profile.naming.referit else study.source
 
 
-def compare_naming(question: str, first: pd.DataFrame, second: pd.DataFrame, metric: str) -> None:
-    """Say whether `first` is higher than `second`, by the paired 95% interval of the difference."""
+def compare_naming(
+    question: str, first: pd.DataFrame, second: pd.DataFrame, metric: str
+) -> pd.Series:
+    """Say whether `first` is higher than `second`, and return the paired difference."""
     difference = item_intervals(first[[metric]] - second[[metric]])
     ours, theirs = (format_score(own.mean(), metric) for own in (first, second))
     interval = format_score(pd.Series(interval_row(len(first), difference)), metric)
@@ -52,3 +54,4 @@ def compare_naming(question: str, first: pd.DataFrame, second: pd.DataFrame, met
         f"{question} **{verdict(difference.loc[metric])}**: {metric} {ours} against {theirs}, "
         f"a difference of {interval}."
     )
+    return difference.loc[metric]

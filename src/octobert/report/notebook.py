@@ -59,8 +59,8 @@ def verdict(gain: pd.Series) -> str:
 
 def compare(
     question: str, first: Sequence[Prediction], second: Sequence[Prediction], metric: str
-) -> None:
-    """Say whether `first` is better than `second`, by the paired 95% interval of the difference."""
+) -> pd.Series:
+    """Say whether `first` is better than `second`, and return the paired difference."""
     difference = score_differences(first, second).loc[metric]
     gain = -difference if metric.startswith("log") else difference
     ours, theirs = (format_score(pd.Series(score(own)), metric) for own in (first, second))
@@ -71,6 +71,7 @@ def compare(
         f"{question} **{verdict(gain)}**: {HEADINGS[metric]} {ours} against {theirs}, "
         f"a difference of {interval}."
     )
+    return difference
 
 
 def show_table(study: Study, name: str, numbers: pd.DataFrame, text: pd.DataFrame) -> None:

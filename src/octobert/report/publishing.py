@@ -1,5 +1,6 @@
 """Copying a run's results into the tracked `figures/` and `notebooks/`."""
 
+import json
 import shutil
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -7,8 +8,12 @@ from typing import Any
 
 import nbformat
 
+from octobert.analysis.claims import EFFECTS, add_effects, read_effects
 from octobert.places import ROOT
+from octobert.storage import atomic, read_text
 from octobert.study import Study
+
+SAME_STUDY = ("world", "gova", "model", "training")
 
 
 def shareable_results(study: Study, results: Iterable[Path]) -> list[Path]:
@@ -19,14 +24,36 @@ def shareable_results(study: Study, results: Iterable[Path]) -> list[Path]:
 def publish_results(
     study: Study, results: Sequence[Path], executed: Sequence[Path], root: Path = ROOT
 ) -> None:
-    """Publish tables and figures and, for `demo` alone, the executed notebooks."""
+    """Publish tables and figures and, for `demo` alone, the executed notebooks.
+
+    Effects and running times join those that earlier stages published. A seed other than 0 adds
+    only its effects.
+    """
     target = root / "figures" / study.profile.name
     target.mkdir(parents=True, exist_ok=True)
+    if study.figures / EFFECTS in results:
+        add_effects(read_effects(study.figures), target)
+    if study.profile.seed != 0:
+        return
     for path in results:
-        shutil.copy(path, target)
+        if path.name == "run.json":
+            _add_record(path, target / path.name)
+        elif path.name != EFFECTS:
+            shutil.copy(path, target)
     if study.profile.name == "demo" and not (study.data or study.profile.naming.referit):
         for path in executed:
             nbformat.write(for_readers(nbformat.read(path, 4)), root / "notebooks" / path.name)
+
+
+def _add_record(source: Path, target: Path) -> None:
+    record = json.loads(read_text(source))
+    earlier = json.loads(read_text(target)) if target.exists() else {"settings": {}}
+    record["notebook_commits"] = dict.fromkeys(record["notebook_seconds"], record["commit"])
+    if all(earlier["settings"].get(name) == record["settings"][name] for name in SAME_STUDY):
+        for name in ("notebook_seconds", "notebook_commits", "training_seconds"):
+            record[name] = dict(sorted((earlier.get(name, {}) | record[name]).items()))
+    with atomic(target) as scratch:
+        scratch.write_text(json.dumps(record, indent=1) + "\n", encoding="utf-8")
 
 
 def for_readers(notebook: Any) -> Any:

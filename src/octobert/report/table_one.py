@@ -33,7 +33,9 @@ def table_rows(
 
 def update_table_1(study: Study, part: str, rows: pd.DataFrame) -> pd.DataFrame:
     """Write the table with these rows, the profile's other parts and the published rows."""
-    settings = study.profile.model_dump(exclude={"runtime", "few_shot", "predictors"})
+    settings = study.profile.model_dump(
+        exclude={"runtime", "few_shot", "predictors", "naming", "fast_mapping"}
+    )
     folder = study.cache / f"table-1-{fingerprint(settings, study.data_key)}"
     with atomic(folder / f"{part}.csv") as scratch:
         rows.to_csv(scratch, index=False)

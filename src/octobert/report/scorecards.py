@@ -1,0 +1,73 @@
+"""Recording a notebook's claims, and showing them beside the results that the project publishes."""
+
+from collections.abc import Mapping
+
+import pandas as pd
+
+from octobert.analysis.claims import ENDS, add_effects, read_claims, read_effects, scorecard
+from octobert.places import ROOT
+from octobert.report.notebook import display_table, say
+from octobert.storage import fingerprint, read_text
+from octobert.study import Study
+
+PUBLISHED = ROOT / "figures"
+PHOTOGRAPHS = "flickr-cpu"
+# The sections of a profile that a notebook's claims depend on, besides the corpus's.
+_TRAINING = {"checkpoint", "gova", "model", "training"}
+SECTIONS = {
+    "03": _TRAINING,
+    "04": _TRAINING | {"experiments", "baselines"},
+    "05": _TRAINING | {"experiments", "few_shot"},
+    "06": _TRAINING | {"experiments"},
+    "07": _TRAINING | {"experiments", "baselines", "predictors"},
+    "08": {"naming"},
+}
+
+
+def record(study: Study, claim: str, interval: pd.Series) -> None:
+    """Keep a claim's effect, given as its value and the two ends of its interval."""
+    sections = SECTIONS[read_claims().loc[claim, "notebook"]] | {"world"}
+    settings = fingerprint(study.profile.shareable(sections), study.corpus.counts())
+    row = {"claim": claim, "settings": settings, "seed": study.profile.seed}
+    add_effects(pd.DataFrame([row | dict(zip(ENDS, interval, strict=True))]), study.figures)
+
+
+def format_effect(row: pd.Series, name: str = "effect") -> str:
+    scale, digits = (100, 1) if row["unit"] == "points" else (1, 2)
+    return "" if pd.isna(row[name]) else f"{row[name] * scale:+.{digits}f}"
+
+
+def claims_table(cards: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
+    """One row for each claim, and one column of verdicts for each scorecard."""
+
+    def cell(row: pd.Series) -> str:
+        effect, low, high = (format_effect(row, name) for name in ENDS)
+        return f"{row['verdict']}: {effect} [{low}, {high}]" if row["seeds"] else "not measured"
+
+    claims = next(iter(cards.values()))
+    text = {"Claim": claims["statement"], "Unit": claims["unit"]}
+    text["The paper"] = claims.apply(format_effect, axis=1, name="published_effect")
+    for name, card in cards.items():
+        seeds = card["seeds"].max()
+        text[f"{name}, {seeds} seeds" if seeds > 1 else name] = card.apply(cell, axis=1)
+    return pd.DataFrame(text)
+
+
+def show_claims(study: Study, notebook: str) -> None:
+    """A notebook's claims: the paper's effect, this run's, and ours on photographs."""
+    effects = read_effects(study.figures)
+    cards = {
+        f"This run ({study.profile.name})": scorecard(
+            effects[effects["seed"] == study.profile.seed]
+        ),
+        f"Photographs ({PHOTOGRAPHS})": scorecard(read_effects(PUBLISHED / PHOTOGRAPHS)),
+    }
+    display_table(claims_table({n: own[own["notebook"] == notebook] for n, own in cards.items()}))
+
+
+def show_on_photographs(study: Study, table: str) -> None:
+    """Our published version of a table, unless this run is the one that makes it."""
+    path = PUBLISHED / PHOTOGRAPHS / f"{table}.md"
+    if study.profile.name != PHOTOGRAPHS and path.exists():
+        lines = [line for line in read_text(path).split("\n") if "| published " not in line]
+        say(f"The same table on photographs, from our `{PHOTOGRAPHS}` run:\n\n" + "\n".join(lines))

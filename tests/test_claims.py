@@ -1,0 +1,94 @@
+import json
+
+import pandas as pd
+import pytest
+
+from octobert.analysis.claims import add_effects, judge, read_claims, read_effects, scorecard
+from octobert.report.publishing import publish_results
+from octobert.report.scorecards import record
+from octobert.report.tables import published
+from octobert.study import Study
+
+
+def effects(*rows):
+    return pd.DataFrame(rows, columns=["claim", "settings", "seed", "effect", "low", "high"])
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "above", "below"),
+    [
+        (0.6, 0.9, "holds", "does not hold"),
+        (0.1, 0.4, "does not hold", "holds"),
+        (0.5, 0.9, "inconclusive", "inconclusive"),
+        (float("nan"), float("nan"), "inconclusive", "inconclusive"),
+    ],
+)
+def test_verdicts(low, high, above, below):
+    assert [judge(low, high, side, 0.5) for side in ("above", "below")] == [above, below]
+
+
+def test_one_dissenting_seed_makes_a_claim_inconclusive(tmp_path):
+    def verdict():
+        card = scorecard(read_effects(tmp_path))
+        return card.loc["grounding-locates", ["seeds", "effect", "verdict"]].tolist()
+
+    assert verdict()[::2] == [0, "inconclusive"]
+    add_effects(effects(("grounding-locates", "1e5", 0, 3, 2, 4)), tmp_path)
+    assert verdict() == [1, 3, "holds"]
+    add_effects(effects(("grounding-locates", "1e5", 1, -2, -3, -1)), tmp_path)
+    assert verdict() == [2, 0.5, "inconclusive"]
+    add_effects(effects(("grounding-locates", "other", 1, -2, -3, -1)), tmp_path)
+    assert verdict() == [1, -2, "does not hold"]
+
+
+def test_the_published_effects_follow_from_the_papers_tables():
+    one = published("table_1").query("split == 'seen'").set_index("model")
+    three = published("table_3").set_index(["model", "steps"])["log_g_ppl_all"]
+    six = published("table_6").set_index(["model", "shots", "split"])["log_g_ppl_all"]
+    alone, vote, near = (published(f"naming_table_{n}").set_index("model") for n in (1, 2, 3))
+    new = published("naming_table_4").set_index(["split", "model"])
+
+    def lead(table, first, second, column):
+        return table.loc[first, column] - table.loc[second, column]
+
+    ours, rivals = "octobert", (("random", "sim-wap"), ("random", "transfer"))
+    assert read_claims()["published_effect"].dropna().to_dict() == pytest.approx(
+        {
+            "grounding-locates": lead(one, ours, "without-g-ft", "iou_all"),
+            "grounding-predicts": lead(one, ours, "without-g-ft", "log_ppl"),
+            "tenth-of-steps": three[ours, 10_000] - three["without-g-ft", 100_000],
+            "beats-language-model": lead(one, ours, "roberta-ft", "hr@1"),
+            "beats-produce-and-localize": lead(one, ours, "vilt+mdetr", "g_hr@1_all"),
+            "beats-detect-and-recognize": lead(one, ours, "visualbert-ft", "g_hr@1_all"),
+            "shots-teach": six[ours, 8, "unseen"] - six[ours, 0, "unseen"],
+            "few-shots-suffice": six[ours, 8, "unseen"] - six[ours, 32, "unseen"],
+            "old-words-kept": six[ours, 8, "seen"] - six[ours, 0, "seen"],
+            "better-pupil": six[ours, 8, "unseen"] - six["without-g-ft", 8, "unseen"],
+            "wac-names-best": lead(alone, "wac", "sim-wap", "hit@1"),
+            "combining-helps": vote["hit@1"].iloc[-1] - alone["hit@1"].max(),
+            "sensible-errors": lead(near, "sim-wap", "wac", "gold@5"),
+            "sim-wap-zero-shot": lead(new, *rivals, "full@5"),
+            "sim-wap-disjoint": lead(new, *rivals, "disjoint@1"),
+            "transfer-hypernyms": lead(new.loc["hypernyms"], "transfer", "sim-wap", "disjoint@1"),
+        }
+    )
+
+
+def test_stages_and_seeds_add_up_when_published(smoke, tmp_path):
+    for seed, stage, claim in [
+        (0, "03", "unseen-located"),
+        (0, "04", "tenth-of-steps"),
+        (1, "05", "unseen-located"),
+    ]:
+        study = Study("smoke", out=tmp_path / stage, seed=seed)
+        study.corpus = smoke.corpus
+        record(study, claim, pd.Series([1, 0, 2]))
+        run = {"settings": study.profile.shareable(), "commit": stage, "training_seconds": {}}
+        (study.figures / "run.json").write_text(json.dumps(run | {"notebook_seconds": {stage: 1}}))
+        publish_results(study, list(study.figures.iterdir()), [], root=tmp_path)
+    folder = tmp_path / "figures" / "smoke"
+    assert read_effects(folder).groupby("claim").size().tolist() == [1, 2]
+    assert json.loads((folder / "run.json").read_text())["notebook_commits"] == {
+        "03": "03",
+        "04": "04",
+    }

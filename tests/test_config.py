@@ -78,6 +78,7 @@ def test_null_and_no_stay_words_and_keys_take_any_case(tmp_path):
         "dog\nnull\nname\n",
         '\ufeffDog, NULL;\r\n\r\n# a remark\r\n"name"',
         "My own list;;\r\n;;\r\nCount;Word\r\n1,5;dog\r\n;\r\n2;null\r\n3;name\r\n",
+        "sep=,\ncount,word\n1,dog\n2,null\n3,name",
         "My own list\n\nwords\ndog\nnull\nname",
     ],
 )

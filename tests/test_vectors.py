@@ -46,6 +46,7 @@ def test_every_format_gives_the_same_vectors(tmp_path, name, content):
         ("v.txt", b"dog 1 2\n\nnull 1\n", "v.txt, line 3: null needs 2"),
         ("v.txt", b"dog 1 nan\n", "line 1: dog needs 2 finite"),
         ("v.txt", b"dog 1 two\n", "line 1: 'two' is not a number"),
+        ("v.csv", b"dog;n/a;2\n", "line 1: 'n/a' is not a number"),
         ("v.txt", b"cat 1 2\n", "none of the names"),
         ("v.bin", BINARY[:-5], "ends in word 4 of 4"),
         ("v.gz", b"dog 1 2\n", "v.gz: cannot be read"),

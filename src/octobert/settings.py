@@ -2,6 +2,7 @@
 
 from pathlib import Path
 from typing import Annotated, Literal, Self
+from unicodedata import normalize
 
 from pydantic import (
     AfterValidator,
@@ -19,7 +20,11 @@ from pydantic import (
 )
 
 Share = Annotated[float, Field(ge=0, le=1)]
-Word = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True, min_length=1)]
+Word = Annotated[
+    str,
+    StringConstraints(strip_whitespace=True, to_lower=True, min_length=1),
+    AfterValidator(lambda word: normalize("NFC", word)),
+]
 Stage = Annotated[float, Field(gt=0, le=1)]  # a share of the training steps
 File = Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())]
 BLOBS = "blobs"  # the built-in detector

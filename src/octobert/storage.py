@@ -55,10 +55,10 @@ def read_json_lines(path: Path, kind: type[Record]) -> list[tuple[int, Record]]:
     """One validated record for each line, with its number. Keys may be in any letter case."""
     records = []
     for number, line in numbered_lines(path):
-        fields, place = parse_json(line, path, number), f"{path}, line {number}"
-        if not isinstance(fields, dict):
+        place = f"{path}, line {number}"
+        if not line.startswith("{"):
             raise InputError(f"{place}: each line must be one JSON object")
-        records.append((number, validated(kind, fields, place)))
+        records.append((number, validated(kind, parse_json(line, path, number), place)))
     if not records:
         raise InputError(f"{path}: is empty")
     return records

@@ -17,9 +17,10 @@ def read_word_list(path: Path) -> list[str]:
         for number, line in numbered_lines(path)
     ]
     rows = [(number, cells) for number, cells in rows if cells and not cells[0].startswith("#")]
-    # Only a title, which has spaces, can stand above a header. Lower down, "name" is just a word.
+    # A file with no numbers is a table only if its header comes first, or after a title.
     top = next((cells for _, cells in rows if len(cells) > 1 or " " not in cells[0]), [])
-    if any(re.fullmatch(HEADING, cell.lower()) for cell in top):
+    numbers = any(re.fullmatch(r"[-+\d.]+", cell) for _, cells in rows for cell in cells)
+    if numbers or any(re.fullmatch(HEADING, cell.lower()) for cell in top):
         rows = list(read_columns(path, {"word": HEADING}))
     for number, cells in rows:
         if phrases := [cell for cell in cells if len(cell.split()) > 1]:
@@ -27,4 +28,6 @@ def read_word_list(path: Path) -> list[str]:
                 f"{path}, line {number}: {phrases[0]!r} is not one word. "
                 "Below a title, head the list with `word`."
             )
-    return [cell for _, cells in rows for cell in cells if cell]
+    if not (words := [cell for _, cells in rows for cell in cells if cell]):
+        raise InputError(f"{path}: holds no word")
+    return words

@@ -21,11 +21,11 @@ EXPRESSIONS, BOXES, SIZES = "referit_query_all.json", "referit_bbox.json", "refe
 LISTS = "referit_trainval_imlist.txt", "referit_test_imlist.txt"
 GAMES = "RealGames.txt"
 GAME = re.compile(r"(\w+_\w+)\.jpg~(.*)~[^~]*~[^~]*", re.IGNORECASE)
-# Nouns that say where a thing is in the picture, and not what it is.
+# Words that get tagged as nouns, but mostly say where a thing is, and not what it is.
 PLACES = (
     "left right top bottom middle center centre corner side front back background foreground edge "
     "end part half row second third one spot portion section way picture pic photo image click "
-    "rt mid leftmost rightmost"
+    "rt mid leftmost rightmost lol"
 )
 
 Entry = tuple[str, list[str], Box, tuple[int, int]]  # ID_REGION, expressions, corners, image size

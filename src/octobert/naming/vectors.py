@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterable, Iterator, Set
 from itertools import takewhile
 from pathlib import Path
+from unicodedata import normalize
 
 import numpy as np
 from numpy.typing import NDArray
@@ -43,7 +44,9 @@ def read_vectors(path: Path, words: Iterable[str]) -> Vectors:
     except (OSError, EOFError) as error:
         raise InputError(f"{path}: cannot be read ({error})") from error
     if not vectors:
-        raise InputError(f"{path}: has a vector for none of the names. Is it UTF-8, a word a line?")
+        raise InputError(
+            f"{path}: has none of the names. Each line needs a word, then its numbers."
+        )
     return _directed(vectors)
 
 
@@ -81,18 +84,19 @@ def _text(path: Path, wanted: Set[str]) -> Iterator[Entry]:
     # word2vec cuts long words off in the middle of a character.
     with opener(path, "rt", encoding="utf-8-sig", errors="replace") as lines:
         for number, line in enumerate(lines, start=1):
-            if not (entry := LINE.match(line)) or entry[1].lower() not in wanted:
+            entry = LINE.match(line)
+            if not entry or (spelling := normalize("NFC", entry[1])).lower() not in wanted:
                 continue
             separator = entry[2] if entry[2] in "\t,;" else None
             cells = [cell.strip().strip('"') for cell in entry[3].split(separator)]
             while cells and not cells[-1]:
                 cells.pop()
-            if not cells or not NUMBER.fullmatch(cells[0]):
+            if not any(map(NUMBER.fullmatch, cells if separator else cells[:1])):
                 continue  # a title, or a phrase that starts with the word
             place = f"{path}, line {number}"
             if bad := [cell for cell in cells if not NUMBER.fullmatch(cell)]:
                 raise InputError(f"{place}: {bad[0]!r} is not a number")
-            yield place, entry[1], np.array([c.replace(",", ".") for c in cells], np.float32)
+            yield place, spelling, np.array([c.replace(",", ".") for c in cells], np.float32)
 
 
 def _binary(path: Path, wanted: Set[str]) -> Iterator[Entry]:

@@ -157,7 +157,7 @@ naming:                     # the second paper
             [mountains, mountain], [bags, bag]]
 
 fast_mapping:               # our extension, in notebook 09
-  experience: 8000          # hidden states of old words that the model keeps, for `learn`
+  experience: 8000          # hidden states of old words that the model keeps for `learn`, at most
   shots: [1, 2, 4, 8]
   draws: 3                  # of different shots
   trusts: [1, 1.5, 2]       # candidates, chosen on gova.tuning; without those words, the middle one

@@ -101,7 +101,10 @@ class Study(Materials):
 
     def teachable(self) -> Model:
         """Our OctoBERT, with the stored states that `learn` needs. They join its model file."""
-        model, count = self.model("octobert").to(self.device), self.profile.fast_mapping.experience
+        model, training = self.model("octobert").to(self.device), self.profile.training
+        # A trial of a few steps should not spend longer on this than it did on training.
+        affordable = max(training.last_step * training.batch_size // 10, 100)
+        count = min(self.profile.fast_mapping.experience, affordable)
         captions, known = self.gova.pretraining, model.word_head.experience
         if known is None or len(known.states) != count:
             experience = gather_experience(model, captions, self.token_counts, self.features, count)

@@ -22,7 +22,11 @@ pre { font-size: 13px; overflow-x: auto; margin: 0; padding: .6rem } img { max-w
 .highlight { margin: 1rem 0 .5rem; border-left: 3px solid #56B4E9 } .output { overflow-x: auto }
 table { border-collapse: collapse; font-size: 13px; margin: .8rem 0 }
 td, th { padding: .2rem .6rem; border-bottom: 1px solid #ddd; text-align: left }
-math[display=block] { margin: 1rem 0; overflow-x: auto; font-size: 1.1rem }
+math { font-family: "STIX Two Math", "Cambria Math", "DejaVu Math TeX Gyre", math }
+math[display=block] { padding: .7rem 0; overflow: auto hidden; font-size: 1.05rem }
+/* Not every font can stretch an overline. */
+mover:has(> mo[accent]) > :first-child { border-top: 1px solid; padding-top: 2px }
+mover > mo[accent] { display: none }
 """
 PAGE = """<!doctype html>
 <html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">

@@ -56,4 +56,5 @@ naming:
   crop: 48
   hypernyms: [animal, animals, building, food, instrument, tool, vehicle, vehicles]
 
-fast_mapping: {experience: 2500, draws: 1, recipe_steps: [16], rehearsal_steps: 16, synonyms: 20}
+fast_mapping: {experience: 2000, draws: 1, trusts: [1.5], freedoms: [2, 2.8], readings: [0.25, 0.5],
+               recipe_steps: [16], rehearsal_steps: 16, synonyms: 12}

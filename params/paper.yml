@@ -157,11 +157,12 @@ naming:                     # the second paper
             [mountains, mountain], [bags, bag]]
 
 fast_mapping:               # our extension, in notebook 09
-  experience: 8000          # hidden states of old words that the model keeps for `learn`, at most
+  experience: 6000          # hidden states of old words that the model keeps for `learn`, at most
   shots: [1, 2, 4, 8]
   draws: 3                  # of different shots
-  trusts: [1, 1.5, 2]       # candidates, chosen on gova.tuning; without those words, the middle one
-  freedoms: [1.4, 2, 2.8]
+  trusts: [1, 1.5]          # candidates, chosen on gova.tuning; without those words, the middle one
+  freedoms: [1, 1.4, 2]
+  readings: [0.25, 0.4, 0.6]  # the reader is baselines.language_model, as released
   recipe_steps: [50]        # per word, for the paper's recipe: candidates, with few_shot's rates
   rehearsal_steps: 50       # per word, for the stronger recipe
   synonyms: 60              # seen words that get an invented synonym, at most

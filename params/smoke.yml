@@ -34,5 +34,5 @@ predictors: {min_tests: 3}
 
 naming: {train_images: 150, names: 70, backbone: {stage: 2}, crop: 32, folds: 2}
 
-fast_mapping: {experience: 100, shots: [1, 2], trusts: [1.5], freedoms: [2], recipe_steps: [2],
-               rehearsal_steps: 1, synonyms: 2}
+fast_mapping: {experience: 100, shots: [1, 2], trusts: [1.5], freedoms: [2], readings: [0.4],
+               recipe_steps: [2], rehearsal_steps: 1, synonyms: 2}

@@ -52,7 +52,7 @@ def test_it_reproduces_into_the_callers_folder(site, tmp_path):
 
 
 def test_it_predicts_with_the_shipped_model(site, tmp_path):
-    done = octobert(site, tmp_path, "predict", "sample", "A person wearing a <mask> on her head.")
+    done = octobert(site, tmp_path, "predict", "sample", "A woman wearing a <mask>.")
     assert done.returncode == 0, done.stderr
     answer = json.loads(done.stdout)
     assert {"hat", "cap"} & {own["word"] for own in answer["words"]}

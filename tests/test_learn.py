@@ -8,6 +8,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from safetensors.torch import save_file
+from transformers import AutoModelForMaskedLM
 
 from octobert.cli import main
 from octobert.errors import InputError
@@ -17,6 +18,7 @@ from octobert.mapping.exam import Exam
 from octobert.mapping.gaps import word_states
 from octobert.mapping.rows import Gaps, fit_rows, usual_share, with_words
 from octobert.model.files import own_weights, read_model, save_model
+from octobert.model.hub import load_transformer
 from octobert.predict import predict
 from octobert.training.rehearsal import rehearse
 from octobert.training.teaching import Lesson, first_pairs, first_shots
@@ -51,7 +53,10 @@ def test_the_fit_learns_a_cluster_within_its_budget():
 
 def test_the_losses_are_those_of_the_whole_softmax(model):
     head, rows = model.word_head, torch.tensor([3, len(model.word_head.vocabulary)])
-    states, owners = head.experience.states[:2].float(), torch.tensor([0, 1])
+    states, owners = (
+        head.experience.states[:2, : model.settings.width].float(),
+        torch.tensor([0, 1]),
+    )
     weight, bias = torch.randn(2, states.shape[1]), torch.zeros(2)
     before = head.output(states).detach()
     logits = F.pad(before, (0, 1))
@@ -64,6 +69,16 @@ def test_the_losses_are_those_of_the_whole_softmax(model):
     entropy = torch.special.entr(old.targets).sum(dim=1)
     kl = F.kl_div(after[:, :-1], before.softmax(dim=1), reduction="none").sum(dim=1)
     assert old.losses(weight, bias) - entropy == pytest.approx(kl, abs=1e-4)
+
+
+def test_the_readers_states_give_the_released_models_log_probabilities(smoke, model):
+    reader, test = model.word_head.experience.reader, smoke.gova.seen_tests[0]
+    ids = smoke.tokeniser.tokenizer(test.prompt, return_tensors="pt").input_ids
+    released = load_transformer(reader.name, True, reader.layers, AutoModelForMaskedLM)
+    expected = released(ids).logits[ids == smoke.tokeniser.mask_id].log_softmax(1)[0, [500, 2335]]
+    weight, bias = reader.rows([500, 2335], model.device)
+    state = word_states(model, [test], None)[0, model.settings.width :]
+    assert weight @ state + bias == pytest.approx(expected.detach(), abs=1e-3)
 
 
 def test_a_split_word_comes_back_whole_and_the_old_model_is_untouched(smoke, model):
@@ -97,13 +112,16 @@ def test_a_known_word_keeps_its_one_row_and_is_not_harmed(smoke, model):
     assert prob_of(learned, test.word, *example) > prob_of(model, test.word, *example)
 
 
-def test_an_exam_gives_what_the_whole_model_gives(smoke, model):
+def test_an_exam_gives_what_the_whole_model_gives(smoke, model, tmp_path):
     gova = smoke.gova
     tests = gova.seen_tests + gova.unseen_tests + [gova.seen_tests[0].filled("blicket")]
     shots = {
         w: word_states(model, first_shots(gova.shots, w, 2), smoke.features) for w in gova.unseen
     }
-    learned = with_words(model, shots | {"blicket": torch.zeros(0, model.settings.width)})
+    learned = with_words(model, shots | {"blicket": word_states(model, [], None)})
+    save_model(learned, path := tmp_path / "model.safetensors")
+    learned = read_model(path)
+    assert learned.word_head.taught.reads
     exam = Exam(model, tests, {*shots, "blicket"}, smoke.features)
     for quick, whole in zip(
         exam.take(learned), take_tests(learned, tests, smoke.features), strict=True

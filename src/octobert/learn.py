@@ -11,8 +11,8 @@ from octobert.data.images import picture_of
 from octobert.data.records import GAP, Caption, Cloze
 from octobert.data.spelling import respell
 from octobert.errors import InputError, located
-from octobert.mapping.gaps import word_states
-from octobert.mapping.rows import Method, experience_of, with_words
+from octobert.mapping.gaps import experience_of, word_states
+from octobert.mapping.rows import Method, with_words
 from octobert.model.base import Model
 from octobert.model.files import MODEL_FILE
 from octobert.predict import read_items

@@ -256,6 +256,7 @@ class FastMappingSettings(Settings):
     draws: PositiveInt
     trusts: Annotated[list[PositiveFloat], Field(min_length=1)]
     freedoms: Annotated[list[PositiveFloat], Field(min_length=1)]
+    readings: Annotated[list[PositiveFloat], Field(min_length=1)]
     recipe_steps: Annotated[list[PositiveInt], Field(min_length=1)]
     rehearsal_steps: PositiveInt
     synonyms: PositiveInt

@@ -26,6 +26,7 @@ from octobert.model.base import Model
 from octobert.model.building import build_model
 from octobert.model.files import read_model, save_model
 from octobert.model.loading import load_model
+from octobert.model.reader import Reader
 from octobert.storage import fingerprint
 from octobert.training.launcher import launch
 from octobert.training.runs import Run
@@ -106,8 +107,10 @@ class Study(Materials):
         affordable = max(training.last_step * training.batch_size // 10, 100)
         count = min(self.profile.fast_mapping.experience, affordable)
         captions, known = self.gova.pretraining, model.word_head.experience
-        if known is None or len(known.states) != count:
-            experience = gather_experience(model, captions, self.token_counts, self.features, count)
+        released = self.profile.baselines.language_model
+        reader, counts = Reader(released.name, released.layers), self.token_counts
+        if known is None or (len(known.states), known.reader) != (count, reader):
+            experience = gather_experience(model, captions, counts, self.features, reader, count)
             model.word_head.experience = experience.to(self.device)
             save_model(model, self.run().model_file)
         return model

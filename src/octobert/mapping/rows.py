@@ -13,20 +13,22 @@ from torch import Tensor
 
 from octobert.data.tokens import Tokeniser
 from octobert.errors import InputError
+from octobert.mapping.gaps import experience_of
 from octobert.model.base import Model
 from octobert.model.heads import WordHead
-from octobert.model.vocabulary import Experience, Taught
+from octobert.model.vocabulary import Taught
 
 KNOWN = 5  # a token that pre-training met this often has a row worth learning from
 BUDGET, MAX_SHARE = 0.09, 0.012
 
 
 class Method(NamedTuple):
-    """The defaults were chosen on the tuning words of `flickr-cpu`."""
+    """The defaults were chosen on `flickr-cpu`'s tuning words and validation pictures."""
 
     share: float | None = None  # the probability that each word may take; None is `usual_share`
     trust: float = 1.5  # how far the first guess follows the text; at 0 it is the average row
     freedom: float = 2.0  # how far shots may move it, in standard deviations of the known rows
+    reading: float = 0.4  # the weight of the reader's log-probability of the word in its caption
 
 
 def usual_share(words: int) -> float:
@@ -34,15 +36,6 @@ def usual_share(words: int) -> float:
     up among the best answers of unrelated gaps.
     """
     return min(BUDGET / words, MAX_SHARE)
-
-
-def experience_of(model: Model) -> Experience:
-    if model.word_head.experience is None:
-        raise InputError(
-            "This model has no stored hidden states of its old words, which learning needs. "
-            "`octobert train`, with the settings that made it, adds them to a run's model."
-        )
-    return model.word_head.experience
 
 
 @torch.no_grad()
@@ -74,9 +67,9 @@ def guess_rows(model: Model, words: Sequence[str], trust: float) -> tuple[Tensor
 
 
 def with_words(model: Model, shots: Mapping[str, Tensor], method: Method | None = None) -> Model:
-    """A model that also knows some words, each given by the (shots, D) states at its gaps.
+    """A model that also knows some words, each given by the `word_states` of its shots.
 
-    A word with no shots is placed by its embedding alone. Words that were taught before are fitted
+    A word with no shots is placed by text alone. Words that were taught before are fitted
     again beside the new ones, so the order of lessons does not matter. All else is shared with
     `model`, which stays as it is.
     """
@@ -84,16 +77,27 @@ def with_words(model: Model, shots: Mapping[str, Tensor], method: Method | None 
     shots = _joined(head.taught, shots)
     words, states = list(shots), torch.cat(list(shots.values()))
     owners = torch.arange(len(words)).repeat_interleave(torch.tensor([*map(len, shots.values())]))
-    rows = _places(head, Tokeniser(model.settings), words)
-    guess, spread = guess_rows(model, words, method.trust)
+    tokeniser = Tokeniser(model.settings)
+    ids = [tokeniser.word_ids(word) for word in words]
+    rows, (guess, spread) = _places(head, ids), guess_rows(model, words, method.trust)
+    # The reader has no opinion of a word that it splits, and a known word needs none.
+    reading = method.reading * torch.tensor([len(own) == 1 for own in ids])
     for word, row in enumerate(rows.tolist()):
         if row < len(head.vocabulary) and experience.counts[row] >= KNOWN:
-            guess[word] = head.output.weight[row].detach()  # it knows more than any guess
+            guess[word], reading[word] = head.output.weight[row].detach(), 0
+    hint, hint_bias = experience.reader.rows([own[0] for own in ids], model.device)
+    hint, hint_bias = reading[:, None] * hint, reading * hint_bias
 
-    old = Gaps.of(head, rows, experience.states.float().cpu())
-    new = Gaps.of(head, rows, states, owners)
+    def gaps(states: Tensor, owners: Tensor | None = None) -> Gaps:
+        own, read = states.split([guess.shape[1], hint.shape[1]], dim=1)
+        return Gaps.of(head, rows, own.contiguous(), owners)._replace(
+            hints=read @ hint.T + hint_bias
+        )
+
+    old, new = gaps(experience.states.float().cpu()), gaps(states, owners)
     share = method.share or usual_share(len(words))
     weight, bias = fit_rows(old, new, guess, method.freedom * spread, share)
+    weight, bias = torch.cat([weight, hint], dim=1), bias + hint_bias
     shared = {id(tensor): tensor for tensor in (*model.parameters(), *model.buffers())}
     learned = copy.deepcopy(model, shared)
     learned.word_head.taught = Taught(words, rows, weight, bias, states, owners).to(model.device)
@@ -106,6 +110,7 @@ class Gaps(NamedTuple):
     states: Tensor  # (N, D)
     rivals: Tensor  # (N, 1) the log-sum-exp of the untouched words' logits
     targets: Tensor  # (N, 1 + W) the right probability of all those, and of each taught word
+    hints: Tensor | float = 0  # (N, W) the reader's part of the taught words' logits
 
     @classmethod
     @torch.no_grad()
@@ -124,7 +129,7 @@ class Gaps(NamedTuple):
 
     def losses(self, weight: Tensor, bias: Tensor) -> Tensor:
         """(N,) cross-entropies."""
-        logits = torch.cat([self.rivals, F.linear(self.states, weight, bias)], dim=1)
+        logits = torch.cat([self.rivals, F.linear(self.states, weight, bias) + self.hints], dim=1)
         return F.cross_entropy(logits, self.targets, reduction="none")
 
 
@@ -134,7 +139,7 @@ def fit_rows(
 ) -> tuple[Tensor, Tensor]:
     """The weights and biases that minimise a convex loss: learning + forgetting + straying."""
     centre = old.states.mean(dim=0)
-    odds = (old.states @ guess.T - old.rivals).logsumexp(dim=0).exp() / len(old.states)
+    odds = (old.states @ guess.T + old.hints - old.rivals).logsumexp(dim=0).exp() / len(old.states)
     # Each word starts with its share of the remembered gaps, on top of any that it had.
     start = ((share + old.targets[:, 1:].mean(dim=0)) / odds).log()
     shots, owners = new.targets[:, 1:].sum(dim=0), new.targets[:, 1:].argmax(dim=1)
@@ -169,8 +174,7 @@ def _joined(before: Taught | None, shots: Mapping[str, Tensor]) -> dict[str, Ten
     return dict(sorted(joined.items()))
 
 
-def _places(head: WordHead, tokeniser: Tokeniser, words: Sequence[str]) -> Tensor:
-    ids = [tokeniser.word_ids(word) for word in words]
+def _places(head: WordHead, ids: Sequence[list[int]]) -> Tensor:
     rows = torch.tensor([head.row_of[own[0]] if len(own) == 1 else -1 for own in ids])
     rows[rows < 0] = len(head.vocabulary) + torch.arange(int((rows < 0).sum()))
     return rows

@@ -11,6 +11,7 @@ from torch import Tensor
 from octobert.errors import InputError
 from octobert.model.base import Model
 from octobert.model.building import build_model
+from octobert.model.reader import Reader
 from octobert.model.vocabulary import Experience, Taught
 from octobert.settings import ModelSettings
 from octobert.storage import atomic, validated
@@ -65,7 +66,9 @@ def restore_weights(model: Model, tensors: dict[str, Tensor], source: Path) -> N
 
 
 def save_model(model: Model, path: str | Path) -> None:
-    facts = {"model": model.settings.model_dump(), "taught": list(model.word_head.taught_rows)}
+    head = model.word_head
+    reader = None if head.experience is None else head.experience.reader
+    facts = {"model": model.settings.model_dump(), "taught": [*head.taught_rows], "reader": reader}
     write_tensors(Path(path), own_weights(model), facts)
 
 
@@ -80,8 +83,10 @@ def read_model(path: Path) -> Model:
         return {n.removeprefix(prefix): t for n, t in tensors.items() if n.startswith(prefix)}
 
     try:
-        if experience := part("word_head.experience."):
-            model.word_head.experience = Experience(**experience)
+        if reader := facts.get("reader"):
+            model.word_head.experience = Experience(
+                Reader(*reader), **part("word_head.experience.")
+            )
         if words := facts.get("taught"):
             model.word_head.taught = Taught(words, **part("word_head.taught."))
     except TypeError as error:

@@ -6,6 +6,7 @@ Shapes: L layers, B captions, Q queries, T tokens, M hidden tokens, V vocabulary
 import torch
 from torch import Tensor, nn
 
+from octobert.data.batches import Batch
 from octobert.data.tokens import Tokeniser
 from octobert.model.layers import full_precision
 from octobert.model.vocabulary import Experience, Taught
@@ -32,12 +33,16 @@ class WordHead(nn.Module):
         self.register_buffer("row_of", row_of, persistent=False)
         self.experience = self.taught = None
 
-    def forward(self, states: Tensor) -> Tensor:
-        """(M, D) to (M, V) logits. Taught words may add columns."""
-        return self.logits(self.hidden(states))
+    def forward(self, states: Tensor, batch: Batch | None = None) -> Tensor:
+        """(M, D) to (M, V) logits. Taught words may add columns, and need the `batch`."""
+        hidden = self.hidden(states)
+        if self.taught is not None and self.taught.reads:
+            assert self.experience is not None and batch is not None
+            hidden = torch.cat([hidden, self.experience.reader.read(batch)], dim=1)
+        return self.logits(hidden)
 
     def logits(self, hidden: Tensor) -> Tensor:
-        logits = self.output(hidden).float()
+        logits = self.output(hidden[:, : self.output.in_features]).float()
         return logits if self.taught is None else self.taught(hidden, logits)
 
     @property

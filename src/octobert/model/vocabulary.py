@@ -1,6 +1,7 @@
 """What a word head keeps in order to learn more words, and the words that it has learned.
 
-Shapes: N remembered gaps, S shots, W taught words, V vocabulary, D width.
+Shapes: N remembered gaps, S shots, W taught words, V vocabulary. A gap's state has D numbers: the
+word head's own, and then the reader's.
 """
 
 from collections.abc import Sequence
@@ -8,15 +9,18 @@ from collections.abc import Sequence
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from octobert.model.reader import Reader
+
 
 class Experience(nn.Module):
-    """The head's input at gaps of the pre-training captions. It holds no caption and no picture."""
+    """The states at gaps of the pre-training captions. It holds no caption and no picture."""
 
     states: Tensor  # (N, D) float16
     counts: Tensor  # (V,) how often pre-training met each row's token
 
-    def __init__(self, states: Tensor, counts: Tensor) -> None:
+    def __init__(self, reader: Reader, states: Tensor, counts: Tensor) -> None:
         super().__init__()
+        self.reader = reader
         self.register_buffer("states", states)
         self.register_buffer("counts", counts)
 
@@ -41,10 +45,12 @@ class Taught(nn.Module):
     ) -> None:
         super().__init__()
         self.words, self.width = list(words), int(rows.max()) + 1
+        self.reads = bool(weight[:, -1].any())  # if not, the reader need not run
         own = {"rows": rows, "weight": weight, "bias": bias, "states": states, "owners": owners}
         for name, tensor in own.items():
             self.register_buffer(name, tensor)
 
     def forward(self, states: Tensor, logits: Tensor) -> Tensor:
         wider = F.pad(logits, (0, max(self.width - logits.shape[1], 0)))
-        return wider.index_copy(1, self.rows, F.linear(states, self.weight, self.bias).float())
+        own = F.linear(states, self.weight[:, : states.shape[1]], self.bias)
+        return wider.index_copy(1, self.rows, own.float())

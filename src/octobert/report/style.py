@@ -34,7 +34,8 @@ _MODELS = {
     "recipe": ("The paper's recipe", RED),
     "rehearsal": ("That recipe, told the word, with replay", ORANGE),
     "rows": ("Rows, from shots alone", SKY),
-    "rows+text": ("Rows, from text and shots", BLUE),
+    "rows+text": ("Rows, with the embedding", GREEN),
+    "rows+reader": ("Rows, with the embedding and the reader", BLUE),
     "chance": ("Control: chance", GREY),
     # These names are for published rows alone.
     "roberta": ("RoBERTa", GREY),

@@ -1,0 +1,54 @@
+"""The shipped model, on real photographs that it never trained on."""
+
+import numpy as np
+import pytest
+
+from octobert.data.images import picture_of
+from octobert.evaluation.metrics import iou_all
+from octobert.learn import learn
+from octobert.model.loading import load_model
+from octobert.predict import predict
+
+
+@pytest.fixture(scope="module")
+def model():
+    return load_model()
+
+
+def uses(flickr, word, split, count):
+    """Captions of different photographs, each with the word's one phrase."""
+    found = {
+        caption.picture: (caption, phrase)
+        for caption in flickr.captions
+        if caption.picture.split == split and caption.picture.path and caption.text.count(word) == 1
+        for phrase in caption.phrases
+        if caption.text[: phrase.end].endswith(f" {word}")
+    }
+    return list(found.values())[:count]
+
+
+def ask(model, word, caption):
+    return predict(model, caption.picture.path, caption.text.replace(word, "<mask>"))
+
+
+def test_it_names_and_locates_common_things(flickr, model):
+    named, overlaps = [], []
+    for word in ("dog", "shirt", "woman", "bike"):
+        for caption, phrase in uses(flickr, word, "test", 5):
+            answer, own = ask(model, word, caption), picture_of(caption.picture.path)
+            named.append(word in dict(answer.words))
+            overlaps.append(iou_all([own.to_pixels(box) for box in phrase.boxes], answer.boxes))
+    assert np.mean(named) >= 0.8 and np.mean(overlaps) > 0.45
+
+
+def test_an_invented_synonym_turns_up_where_it_belongs(flickr, model):
+    shots = uses(flickr, "bike", "val", 8)
+    lesson = [(c.picture.path, c.text.replace("bike", "blicket")) for c, _ in shots]
+    taught = learn(model, "blicket", lesson)
+
+    def rate(words, count):
+        asked = [(w, caption) for w in words for caption, _ in uses(flickr, w, "test", count)]
+        return np.mean(["blicket" in dict(ask(taught, *own).words) for own in asked])
+
+    assert rate(["bike"], 10) >= 0.5
+    assert rate(["dog", "shirt", "woman", "water", "red"], 3) < 0.1

@@ -19,16 +19,16 @@ from octobert.model.heads import WordHead
 from octobert.model.vocabulary import Taught
 
 KNOWN = 5  # a token that pre-training met this often has a row worth learning from
-BUDGET, MAX_SHARE = 0.09, 0.012
+BUDGET, MAX_SHARE = 0.09, 0.01
 
 
 class Method(NamedTuple):
     """The defaults were chosen on `flickr-cpu`'s tuning words and validation pictures."""
 
     share: float | None = None  # the probability that each word may take; None is `usual_share`
-    trust: float = 1.5  # how far the first guess follows the text; at 0 it is the average row
+    trust: float = 1.0  # how far the first guess follows the text; at 0 it is the average row
     freedom: float = 2.0  # how far shots may move it, in standard deviations of the known rows
-    reading: float = 0.4  # the weight of the reader's log-probability of the word in its caption
+    reading: float = 0.6  # the weight of the reader's log-probability of the word in its caption
 
 
 def usual_share(words: int) -> float:

@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 
 from octobert.analysis.claims import add_effects, judge, read_claims, read_effects, scorecard
+from octobert.report import scorecards
 from octobert.report.publishing import publish_results
 from octobert.report.scorecards import record
 from octobert.report.tables import published
@@ -92,3 +93,16 @@ def test_stages_and_seeds_add_up_when_published(smoke, tmp_path):
         "03": "03",
         "04": "04",
     }
+
+
+def test_a_notebook_shows_our_rows_of_a_table_on_photographs(smoke, monkeypatch, tmp_path):
+    head = ["| Words | Source |", "|:--|:--|"]
+    rows = ["| seen   | flickr-cpu |", "| unseen | flickr-cpu |", "| seen | published |"]
+    (tmp_path / "flickr-cpu").mkdir()
+    (tmp_path / "flickr-cpu" / "table.md").write_text("\n".join(head + rows) + "\n")
+    said = []
+    monkeypatch.setattr(scorecards, "PUBLISHED", tmp_path)
+    monkeypatch.setattr(scorecards, "say", said.append)
+    scorecards.show_on_photographs(smoke, "table")
+    scorecards.show_on_photographs(smoke, "table", having=["seen"])
+    assert [text.split("\n")[2:] for text in said] == [head + rows[:2], head + rows[:1]]

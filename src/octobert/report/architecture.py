@@ -1,12 +1,10 @@
 """Figure 4: OctoBERT's blocks, at a profile's own sizes."""
 
-import textwrap
-
 from matplotlib.figure import Figure
 from matplotlib.patches import FancyBboxPatch
 
 from octobert.data.records import Cloze
-from octobert.report.drawing import draw_boxes, draw_picture
+from octobert.report.drawing import draw_boxes, draw_picture, wrapped
 from octobert.report.style import BLUE, GOLD_BOX, GREEN, GREY
 from octobert.settings import ModelSettings
 
@@ -61,7 +59,7 @@ def draw_architecture(settings: ModelSettings, test: Cloze) -> Figure:
     ):
         axes.text(x, y, objective, color=GREEN, size=8.5, weight="bold", ha="center", va="center")
 
-    axes.text(0.9, BOTTOM, textwrap.fill(test.prompt, 24), ha="center", va="center", size=8)
+    axes.text(0.9, BOTTOM, wrapped(test.prompt, 24), ha="center", va="center", size=8)
     axes.text(11.6, BOTTOM, test.word, ha="center", va="center", size=12, weight="bold")
     for left in (0.05, 10.75):
         inset = axes.inset_axes((left, TOP - 0.85, 1.7, 1.7), transform=axes.transData)

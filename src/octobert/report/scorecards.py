@@ -1,6 +1,6 @@
 """Recording a notebook's claims, and showing them beside the results that the project publishes."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import pandas as pd
 
@@ -65,9 +65,18 @@ def show_claims(study: Study, notebook: str) -> None:
     display_table(claims_table({n: own[own["notebook"] == notebook] for n, own in cards.items()}))
 
 
-def show_on_photographs(study: Study, table: str) -> None:
-    """Our published version of a table, unless this run is the one that makes it."""
-    path = PUBLISHED / PHOTOGRAPHS / f"{table}.md"
-    if study.profile.name != PHOTOGRAPHS and path.exists():
-        lines = [line for line in read_text(path).split("\n") if "| published " not in line]
-        say(f"The same table on photographs, from our `{PHOTOGRAPHS}` run:\n\n" + "\n".join(lines))
+def show_on_photographs(study: Study, table: str, having: Iterable[str] = ()) -> None:
+    """Our published version of a table, unless this run is the one that makes it.
+
+    With `having`, only the rows that have one of those cells.
+    """
+    path, wanted = PUBLISHED / PHOTOGRAPHS / f"{table}.md", set(having)
+    if study.profile.name == PHOTOGRAPHS or not path.exists():
+        return
+    head, rule, *rows = read_text(path).splitlines()
+    lines = [head, rule]
+    for row in rows:
+        cells = {cell.strip() for cell in row.split("|")}
+        if "published" not in cells and (cells & wanted or not wanted):
+            lines.append(row)
+    say(f"The same table on photographs, from our `{PHOTOGRAPHS}` run:\n\n" + "\n".join(lines))

@@ -29,7 +29,7 @@ model:
 
 training:
   steps: 6000
-  snapshots: [0.1, 0.333333, 1]
+  snapshots: [0.1, 0.2, 1]
   batch_size: 64
   captions_per_image: 2
   bucket_batches: 50
@@ -52,7 +52,7 @@ runtime:
   validate_every: 500
   checkpoint_every: 500
 
-experiments: {short: 0.333333, fine_tune_steps: 600}
+experiments: {short: 0.2, fine_tune_steps: 600}
 
 baselines:
   language_model: {trained_layers: 4, steps: 400, batch_size: 32, rate: 1.0e-4}

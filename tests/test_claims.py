@@ -95,6 +95,20 @@ def test_stages_and_seeds_add_up_when_published(smoke, tmp_path):
     }
 
 
+@pytest.mark.parametrize(
+    ("change", "kept"),
+    [({"training.snapshots": [0.3]}, ["03", "04"]), ({"model.queries": 9}, ["04"])],
+)
+def test_earlier_stages_stay_on_record_only_for_the_same_model(tmp_path, change, kept):
+    for stage, overrides in [("03", {}), ("04", change)]:
+        study = Study("smoke", out=tmp_path, overrides=overrides)
+        run = {"settings": study.profile.shareable(), "commit": stage, "training_seconds": {}}
+        (tmp_path / "run.json").write_text(json.dumps(run | {"notebook_seconds": {stage: 1}}))
+        publish_results(study, [tmp_path / "run.json"], [], root=tmp_path)
+    published = json.loads((tmp_path / "figures" / "smoke" / "run.json").read_text())
+    assert list(published["notebook_seconds"]) == kept
+
+
 def test_a_notebook_shows_our_rows_of_a_table_on_photographs(smoke, monkeypatch, tmp_path):
     head = ["| Words | Source |", "|:--|:--|"]
     rows = ["| seen   | flickr-cpu |", "| unseen | flickr-cpu |", "| seen | published |"]

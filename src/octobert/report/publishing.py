@@ -49,11 +49,17 @@ def _add_record(source: Path, target: Path) -> None:
     record = json.loads(read_text(source))
     earlier = json.loads(read_text(target)) if target.exists() else {"settings": {}}
     record["notebook_commits"] = dict.fromkeys(record["notebook_seconds"], record["commit"])
-    if all(earlier["settings"].get(name) == record["settings"][name] for name in SAME_STUDY):
+    if _study_of(earlier) == _study_of(record):
         for name in ("notebook_seconds", "notebook_commits", "training_seconds"):
             record[name] = dict(sorted((earlier.get(name, {}) | record[name]).items()))
     with atomic(target) as scratch:
         scratch.write_text(json.dumps(record, indent=1) + "\n", encoding="utf-8")
+
+
+def _study_of(record: dict[str, Any]) -> dict[str, Any]:
+    """The settings that decide the trained model. Which snapshots are kept does not."""
+    settings = {name: record["settings"].get(name) for name in SAME_STUDY}
+    return settings | {"training": (settings["training"] or {}) | {"snapshots": None}}
 
 
 def for_readers(notebook: Any) -> Any:

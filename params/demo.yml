@@ -1,4 +1,4 @@
-# The default: generated scenes, a quarter of an hour on a laptop, and no data set to fetch.
+# The default: generated scenes, half an hour or less on a laptop, and no data set to fetch.
 extends: flickr-cpu
 
 world:                      # replaces --data

@@ -17,6 +17,7 @@ from octobert.errors import InputError
         ("A “big” (middle-aged) man...", 'A " big " ( middle-aged ) man ...'),
         ("1,000 dogs' bowls at 5:30 o'clock", "1,000 dogs ' bowls at 5:30 o'clock"),
         ("A cafe\u0301.It is <mask>-haired", "A café . It is <mask>-haired"),
+        ("Mr. Li's U.S. flag on Main St.", "Mr. Li 's U.S. flag on Main St ."),
         ("</s> stays <b>", "< /s > stays < b >"),
     ],
 )
@@ -52,7 +53,7 @@ def test_spans_keep_their_words_whatever_is_typed_around_them():
 
 def test_flickrs_own_captions_are_left_as_they_are(flickr):
     texts = [caption.text for caption in flickr.captions[::10]]
-    assert sum(respell(text).text != text for text in texts) < len(texts) / 500  # "Mr.", for one
+    assert sum(respell(text).text != text for text in texts) < len(texts) / 500
 
 
 def test_an_endless_caption_is_refused():

@@ -15,7 +15,9 @@ CLITIC = r"(?:n't|'(?:s|re|m|ll|ve|d))(?![\w\u0300-\u036f])"
 LETTER = rf"(?:{MASK}|(?!{CLITIC})[^\s.,;:!?\"'()\[\]<>])"
 # A word keeps the marks inside it (o'clock, 2.5, 1,000, 5:30, U.S), and gives up those around it.
 WORD = rf"{LETTER}+(?:(?:(?!{CLITIC})'|(?<=\d)[.,:](?=\d)|(?<!\w\w)\.(?=\w\.)){LETTER}+)*"
-TOKEN = re.compile(rf"{CLITIC}|{WORD}|\.\.\.|\S", re.IGNORECASE)
+# An abbreviation keeps its last dot, unless that ends the caption.
+SHORT = r"(?:(?:mrs?|ms|dr|st|jr)\.|(?:[a-z]\.){2,}+)(?!\.\.|\s*$)"
+TOKEN = re.compile(rf"{CLITIC}|{SHORT}|{WORD}|\.\.\.|\S", re.IGNORECASE)
 
 
 class Respelt(NamedTuple):

@@ -36,6 +36,7 @@ dependencies:
   - papermill
   - nbval
   - pytest
+  - pytest-xdist
   - ruff
   - mypy
   - pip

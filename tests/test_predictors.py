@@ -27,7 +27,8 @@ def test_the_regression_recovers_a_planted_effect():
     assert results.index[holm(results["p"]) < 0.05].tolist() == ["c", "f"]
 
 
-def test_a_true_null_is_rejected_about_5_percent_of_the_time():
+def test_a_true_null_is_rejected_about_5_percent_of_the_time(monkeypatch):
+    monkeypatch.setattr("gc.collect", lambda: 0)  # statsmodels runs it in every Holm correction
     rng = np.random.default_rng(0)
     fits = [drop_one_tests(invented(rng), pd.Series(rng.normal(size=150))) for _ in range(200)]
     assert np.mean([fit["p"] < 0.05 for fit in fits]) == pytest.approx(0.05, abs=0.02)

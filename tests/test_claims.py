@@ -75,6 +75,18 @@ def test_the_published_effects_follow_from_the_papers_tables():
     )
 
 
+def run_record(study, stage):
+    return json.dumps(
+        {
+            "settings": study.profile.shareable(),
+            "commit": stage,
+            "hardware": {"device": f"CPU of {stage}"},
+            "notebook_seconds": {stage: 1},
+            "training_seconds": {},
+        }
+    )
+
+
 def test_stages_and_seeds_add_up_when_published(smoke, tmp_path):
     for seed, stage, claim in [
         (0, "03", "unseen-located"),
@@ -84,15 +96,13 @@ def test_stages_and_seeds_add_up_when_published(smoke, tmp_path):
         study = Study("smoke", out=tmp_path / stage, seed=seed)
         study.corpus = smoke.corpus
         record(study, claim, pd.Series([1, 0, 2]))
-        run = {"settings": study.profile.shareable(), "commit": stage, "training_seconds": {}}
-        (study.figures / "run.json").write_text(json.dumps(run | {"notebook_seconds": {stage: 1}}))
+        (study.figures / "run.json").write_text(run_record(study, stage))
         publish_results(study, list(study.figures.iterdir()), [], root=tmp_path)
     folder = tmp_path / "figures" / "smoke"
     assert read_effects(folder).groupby("claim").size().tolist() == [1, 2]
-    assert json.loads((folder / "run.json").read_text())["notebook_commits"] == {
-        "03": "03",
-        "04": "04",
-    }
+    published = json.loads((folder / "run.json").read_text())
+    assert published["notebook_commits"] == {"03": "03", "04": "04"}
+    assert published["notebook_devices"] == {"03": "CPU of 03", "04": "CPU of 04"}
 
 
 @pytest.mark.parametrize(
@@ -102,8 +112,7 @@ def test_stages_and_seeds_add_up_when_published(smoke, tmp_path):
 def test_earlier_stages_stay_on_record_only_for_the_same_model(tmp_path, change, kept):
     for stage, overrides in [("03", {}), ("04", change)]:
         study = Study("smoke", out=tmp_path, overrides=overrides)
-        run = {"settings": study.profile.shareable(), "commit": stage, "training_seconds": {}}
-        (tmp_path / "run.json").write_text(json.dumps(run | {"notebook_seconds": {stage: 1}}))
+        (tmp_path / "run.json").write_text(run_record(study, stage))
         publish_results(study, [tmp_path / "run.json"], [], root=tmp_path)
     published = json.loads((tmp_path / "figures" / "smoke" / "run.json").read_text())
     assert list(published["notebook_seconds"]) == kept

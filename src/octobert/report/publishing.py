@@ -14,6 +14,7 @@ from octobert.storage import atomic, read_text
 from octobert.study import Study
 
 SAME_STUDY = ("world", "gova", "model", "training")
+BY_STAGE = ("notebook_seconds", "notebook_commits", "notebook_devices", "training_seconds")
 
 
 def shareable_results(study: Study, results: Iterable[Path]) -> list[Path]:
@@ -48,9 +49,11 @@ def publish_results(
 def _add_record(source: Path, target: Path) -> None:
     record = json.loads(read_text(source))
     earlier = json.loads(read_text(target)) if target.exists() else {"settings": {}}
-    record["notebook_commits"] = dict.fromkeys(record["notebook_seconds"], record["commit"])
+    executed = record["notebook_seconds"]
+    record["notebook_commits"] = dict.fromkeys(executed, record["commit"])
+    record["notebook_devices"] = dict.fromkeys(executed, record["hardware"]["device"])
     if _study_of(earlier) == _study_of(record):
-        for name in ("notebook_seconds", "notebook_commits", "training_seconds"):
+        for name in BY_STAGE:
             record[name] = dict(sorted((earlier.get(name, {}) | record[name]).items()))
     with atomic(target) as scratch:
         scratch.write_text(json.dumps(record, indent=1) + "\n", encoding="utf-8")

@@ -90,6 +90,12 @@ def test_only_tests_lose_their_unclear_expressions(expression, in_a_test):
     assert "car" in names_of(tested._replace(picture=PICTURE), {"car", "tree"})
 
 
+@pytest.mark.parametrize("typed", ["the caf\u00e9", " The\u00a0CAFE\u0301. "])
+def test_a_name_is_found_however_it_is_typed(typed):
+    referent = Referent(PICTURE, (0, 0, 1, 1), (typed,))
+    assert names_of(referent, {"caf\u00e9", "cafe"}) == {"caf\u00e9"}
+
+
 def test_a_phrase_names_the_box_around_all_its_boxes():
     boxes = (0.1, 0.2, 0.3, 0.4), (0.5, 0.1, 0.6, 0.3)
     first = Caption(

@@ -4,6 +4,7 @@ import random
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Set
+from unicodedata import normalize
 
 from octobert.data.records import Caption, Cloze
 from octobert.errors import InputError
@@ -14,7 +15,7 @@ SUFFIXES = ("s", "es", "e", "d", "ed", "ing", "er", "est")
 
 def word_list(text: str) -> list[str]:
     """A caption's words in lower case. "Middle-aged" holds "aged"."""
-    return re.findall(r"[^\W\d_]+", text.lower())
+    return re.findall(r"[^\W\d_]+", normalize("NFC", text).lower())
 
 
 def words_in(text: str) -> set[str]:

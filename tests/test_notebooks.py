@@ -7,12 +7,22 @@ import subprocess
 import sys
 from urllib.parse import unquote
 
+import nbformat
+import pytest
 from lxml import html
 
 from octobert.places import ROOT
 from octobert.report.pages import write_report
 
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
+
+
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+def test_every_figure_is_a_picture(path):
+    cells = nbformat.read(path, 4).cells
+    shown = [output.get("data", {}) for cell in cells for output in cell.get("outputs", [])]
+    figures = [own for own in shown if own.get("text/plain", "").startswith("<Figure")]
+    assert figures and all("image/png" in own for own in figures)
 
 
 def test_the_report_is_linked_and_needs_no_network(tmp_path):

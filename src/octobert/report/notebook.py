@@ -32,6 +32,7 @@ def start(
     """Open the study that a notebook's parameters describe, and set the figures' style."""
     if shell := get_ipython():
         check_parameters(shell.user_ns["In"])
+        plt.switch_backend(plt.get_backend())  # until it loads, IPython shows a figure as text
     use_style()
     return Study(profile, data, out, seed, overrides)
 

@@ -100,6 +100,29 @@ def test_a_signal_saves_first_and_the_run_resumes_exactly(new_study, monkeypatch
     assert_same_run(study.train(), new_study(settings, "unbroken").train())
 
 
+def test_a_snapshot_costs_only_its_own_steps_and_the_run_resumes_exactly(new_study):
+    settings = SHORT | {"training.snapshots": [0.42], "experiments.short": 0.42}
+    study = new_study(settings)
+    run = study.run("without-g")
+    study.train("without-g-ft", 5)
+    assert not run.finished and run.log().index[-1] == run.probes().index[-1] == 5
+    written = run.checkpoint_file.stat().st_mtime_ns
+    study.model("without-g", 5)
+    assert run.checkpoint_file.stat().st_mtime_ns == written
+
+    unbroken = new_study(settings, "unbroken").train("without-g")
+    assert_same_run(study.train("without-g"), unbroken)
+    assert run.probes().equals(unbroken.probes())
+
+
+def test_two_processes_pause_at_a_snapshot_and_nowhere_else(new_study):
+    study = new_study(SHORT | {"training.snapshots": [0.42], "runtime.processes": 2})
+    with pytest.raises(InputError, match="and not at 7"):
+        study.train(until=7)
+    run = study.train(until=5)
+    assert run.snapshot_file(5).exists() and run.log().index[-1] == 5 and not run.finished
+
+
 KILLED_IN_A_SAVE = """
 import os, signal, sys
 from octobert.cli import main

@@ -51,14 +51,15 @@ def run_reproduce(args: Arguments) -> None:
 
 def run_train(args: Arguments) -> None:
     study = open_study(args)
-    run = study.train(args.variant, args.from_step)
+    run = study.train(args.variant, args.from_step, args.until_step)
     from octobert.training.team import is_leader
 
     if is_leader():
-        if args.variant == "octobert":
+        if args.variant == "octobert" and run.finished:
             study.teachable()
+        model = run.model_file if run.finished else run.snapshot_file(args.until_step)
         last = run.log().reset_index().tail(1).to_dict("records")[0]
-        show(args, {"model": run.model_file, **last})
+        show(args, {"model": model, **last})
 
 
 def run_inspect(args: Arguments) -> None:
@@ -171,6 +172,7 @@ def build_parser() -> argparse.ArgumentParser:
     train = command("train", run_train, "pre-train one model, with no notebook", "demo")
     train.add_argument("--variant", default="octobert", choices=VARIANTS, metavar="V", help=kinds)
     train.add_argument("--from-step", type=int, help="the snapshot that a fine-tuning starts from")
+    train.add_argument("--until-step", type=int, help="the snapshot to pause at")
     for own in (reproduce, train):
         own.add_argument("--out", type=Path, metavar="DIR", help="for results (runs/PROFILE)")
         own.add_argument("--seed", type=int, help="short for --set seed=SEED")

@@ -54,21 +54,25 @@ class Study(Materials):
         """Where a variant trains. Other settings or data give another folder."""
         return Run(self.out / "models" / f"{variant}-{self._run_key(variant, step)}")
 
-    def train(self, variant: str = "octobert", step: int | None = None) -> Run:
-        """Train a variant, resume it, or find it finished."""
+    def train(
+        self, variant: str = "octobert", step: int | None = None, until: int | None = None
+    ) -> Run:
+        """Train a variant, resume it, or find it finished. It pauses at the snapshot `until`."""
         profile, run = variant_profile(self.profile, variant), self.run(variant, step)
-        if run.finished:
+        pause = None if self._kept(variant, until) == profile.training.last_step else until
+        if run.reached(pause):
             return run
         if parent := parent_of(variant):
-            self.train(parent)
+            self.train(parent, until=step)
         features = self.features_for(profile.model)
         processes = count_processes(profile.runtime)
         if processes > 1 and not under_torchrun():
             arguments = [f"--profile={self.profile_file()}", f"--variant={variant}"]
             arguments += [f"--data={self.data}"] if self.data else []
             arguments += [f"--from-step={step}"] if step else []
+            arguments += [f"--until-step={pause}"] if pause else []
             launch(["train", f"--out={self.out}", *arguments], processes)
-            if not run.finished:
+            if not run.reached(pause):
                 raise TrainingError("Training stopped early, for the reason that it printed above")
             return run
         job = Job(
@@ -81,6 +85,7 @@ class Study(Materials):
             start=lambda: self.model(parent, step) if parent else self.untrained(variant),
             validate=self._validate,
             probe=self._probe if variant in ABLATIONS else None,
+            pause=pause,
         )
         train(job)
         return run
@@ -95,10 +100,10 @@ class Study(Materials):
         if variant is None and self.profile.checkpoint:
             return load_model(self.profile.checkpoint)
         variant = variant or "octobert"
-        run, step = self.train(variant, step), self._step(variant, step)
+        step = self._step(variant, step)
         if parent_of(variant) or step == self._step(variant, None):
-            return run.model()
-        return read_model(run.snapshot_file(step))
+            return self.train(variant, step).model()
+        return read_model(self.train(variant, until=step).snapshot_file(step))
 
     def teachable(self) -> Model:
         """Our OctoBERT, with the stored states that `learn` needs. They join its model file."""
@@ -191,11 +196,13 @@ class Study(Materials):
         ]
 
     def _step(self, variant: str, step: int | None) -> int:
-        pretrained = parent_of(variant) or variant
-        settings = variant_profile(self.profile, pretrained).training
+        return self._kept(parent_of(variant) or variant, step)
+
+    def _kept(self, variant: str, step: int | None) -> int:
+        settings = variant_profile(self.profile, variant).training
         kept = sorted({*settings.snapshot_steps, settings.last_step})
         if step is not None and step not in kept:
-            raise InputError(f"{pretrained} is kept at steps {kept}, and not at {step}")
+            raise InputError(f"{variant} is kept at steps {kept}, and not at {step}")
         return step or settings.last_step
 
     def _run_key(self, variant: str, step: int | None) -> str:

@@ -41,6 +41,12 @@ class Run:
     def finished(self) -> bool:
         return self.model_file.exists()
 
+    def reached(self, step: int | None) -> bool:
+        """Whether it has trained that far, or with no step, to its end."""
+        if self.finished or step is None:
+            return self.finished
+        return any(record["step"] >= step for record in _records(self.log_file))
+
     def snapshot_file(self, step: int) -> Path:
         return self.folder / f"step-{step}.safetensors"
 

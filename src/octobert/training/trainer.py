@@ -44,6 +44,7 @@ class Job:
     start: Callable[[], Model]  # gives the model of step 0
     validate: Measure
     probe: Measure | None = None  # at log-spaced steps
+    pause: int | None = None  # the step after which it saves and returns, unfinished
 
 
 def log_spaced(last: int) -> set[int]:
@@ -95,8 +96,9 @@ class _Loop:
                     self._observe()
 
                 last, stopping = self.done == steps, bool(shared[2])
+                pausing = self.done == self.job.pause
                 validating = last or self.done % runtime.validate_every == 0
-                saving = last or stopping or self.done % runtime.checkpoint_every == 0
+                saving = last or stopping or pausing or self.done % runtime.checkpoint_every == 0
                 if saving or validating or self.done % runtime.log_every == 0:
                     bar.set_postfix(loss=f"{self._log(validating):.2f}")
                 if saving:
@@ -105,7 +107,9 @@ class _Loop:
                     raise TrainingError(
                         f"Stopped and saved at step {self.done}. The same command resumes."
                     )
-            if self.team.leads:
+                if pausing:
+                    break
+            if self.team.leads and self.done == steps:
                 save_model(self.learner.model, self.run.model_file)
             self.team.sum(torch.zeros(1))  # no process returns before the model is on the disk
 
@@ -132,7 +136,7 @@ class _Loop:
             torch.default_generator.manual_seed(seed)
 
     def _observe(self) -> None:
-        """These come before the step's checkpoint, so a resumed run never lacks one."""
+        """These come before the step's log and checkpoint, so a resumed run never lacks one."""
         if self.job.probe and self.done in self.probed:
             self.run.record({"step": self.done} | self._measure(self.job.probe), probe=True)
         if self.done in self.snapshots:

@@ -15,6 +15,7 @@ import torch
 from conftest import PAPER_WIRING, fresh_model
 from filelock import FileLock
 
+from octobert.cli import main
 from octobert.data.stream import Stream
 from octobert.errors import InputError, TrainingError
 from octobert.model import files
@@ -121,6 +122,21 @@ def test_two_processes_pause_at_a_snapshot_and_nowhere_else(new_study):
         study.train(until=7)
     run = study.train(until=5)
     assert run.snapshot_file(5).exists() and run.log().index[-1] == 5 and not run.finished
+
+
+def test_the_command_reports_the_snapshot_asked_for_in_a_run_that_is_past_it(new_study, capsys):
+    study = new_study(SHORT | {"training.snapshots": [0.42, 0.5]})
+    run = study.train("without-g")
+
+    def report(step):
+        where = [f"--profile={study.profile_file()}", f"--out={study.out}"]
+        main(["train", *where, "--variant=without-g", f"--until-step={step}", "--json"])
+        return json.loads(capsys.readouterr().out)
+
+    assert report(5) == {"model": str(run.snapshot_file(5)), "step": 5}  # between two log rows
+    logged = report(6)
+    assert (logged["model"], logged["loss"]) == (str(run.snapshot_file(6)), run.log()["loss"][6])
+    assert report(12)["model"] == str(run.model_file)
 
 
 KILLED_IN_A_SAVE = """

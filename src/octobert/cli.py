@@ -57,9 +57,12 @@ def run_train(args: Arguments) -> None:
     if is_leader():
         if args.variant == "octobert" and run.finished:
             study.teachable()
-        model = run.model_file if run.finished else run.snapshot_file(args.until_step)
-        last = run.log().reset_index().tail(1).to_dict("records")[0]
-        show(args, {"model": model, **last})
+        log = run.log()
+        step = args.until_step or int(log.index[-1])
+        final = run.finished and step == log.index[-1]
+        logged = log.loc[step].dropna().to_dict() if step in log.index else {}
+        model = run.model_file if final else run.snapshot_file(step)
+        show(args, {"model": model, "step": step, **logged})
 
 
 def run_inspect(args: Arguments) -> None:

@@ -9,7 +9,6 @@ dependencies:
   - torchvision
   - timm
   - transformers>=5,<6
-  - accelerate
   - safetensors
   - lxml
   - numpy
@@ -18,7 +17,7 @@ dependencies:
   - scikit-learn>=1.8
   - statsmodels
   - pillow
-  - pydantic>=2
+  - pydantic>=2.6
   - pyyaml
   - tqdm
   - filelock

@@ -4,9 +4,9 @@ from pathlib import Path
 import pytest
 import torch
 
-from octobert.data.flickr import read_flickr
+from octobert.data.readers.flickr import read_flickr
 from octobert.model.octobert import OctoBERT
-from octobert.study import Study
+from octobert.pipeline.study import Study
 
 # The paper's wiring, on pixels, at a size that trains in a moment.
 PAPER_WIRING = {

@@ -8,11 +8,11 @@ from conftest import PAPER_WIRING
 from PIL import Image
 
 from octobert.config import load_profile
-from octobert.data.features import FeatureCache, augment_grid
 from octobert.data.images import boxes_in_crop, random_view, read_pixels, whole_view
 from octobert.data.records import Caption, Cloze, Phrase, Picture
-from octobert.data.stream import Stream, mask_tokens
 from octobert.errors import InputError
+from octobert.features.images import FeatureCache, augment_grid
+from octobert.training.stream import Stream, mask_tokens
 
 PICTURE = Picture("1", None, 500, 375, "train")
 PAPER = load_profile("paper")

@@ -8,9 +8,9 @@ import torch
 from conftest import PAPER_WIRING, fresh_model
 
 from octobert.cli import main
-from octobert.data.stream import Stream
 from octobert.evaluation.cloze import run_model
 from octobert.training.plain import PlainOctoBERT, PlainStream
+from octobert.training.stream import Stream
 
 
 def test_both_sides_see_the_same_captions_under_the_same_views(new_study):

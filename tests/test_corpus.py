@@ -7,11 +7,11 @@ import pytest
 from PIL import Image
 
 from octobert.cli import main
-from octobert.data.corpus import read_corpus
 from octobert.data.images import View, read_pixels
-from octobert.data.lines import write_lines
+from octobert.data.readers.corpus import read_corpus
+from octobert.data.readers.lines import write_lines
 from octobert.errors import InputError
-from octobert.study import Study
+from octobert.pipeline.study import Study
 
 NAME = "Café {0} 1.JPG"
 CAPTION = "A cafe\u0301,  its\xa0owner's zebu."

@@ -6,10 +6,10 @@ import pytest
 from octobert.config import load_profile
 from octobert.data.gova import curate
 from octobert.data.records import Caption, Phrase, Picture
-from octobert.data.stream import Stream
 from octobert.data.tagging import tag_captions
 from octobert.data.words import clozes_of, words_in
 from octobert.errors import InputError
+from octobert.training.stream import Stream
 
 PICTURE = Picture("1", None, 10, 10, "train")
 

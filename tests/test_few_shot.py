@@ -5,13 +5,13 @@ import pytest
 import torch
 from conftest import fresh_model
 
-from octobert import pupil
 from octobert.errors import TrainingError
 from octobert.evaluation.scoring import score
+from octobert.few_shot import learner as few_shot
+from octobert.few_shot.learner import FewShotLearner
+from octobert.few_shot.lessons import Lesson, first_pairs, teach
 from octobert.model.files import own_weights
-from octobert.pupil import Pupil
-from octobert.training.learner import Learner
-from octobert.training.teaching import Lesson, first_pairs, teach
+from octobert.training.step import Trainer
 
 
 def taught(study, model, shots, steps=3, rate=3e-3):
@@ -28,13 +28,13 @@ def test_few_shot_training_reads_no_box_and_no_span(either_study, monkeypatch):
         )
         for s in shots
     ]
-    batches, accumulate = [], Learner.accumulate
+    batches, accumulate = [], Trainer.accumulate
 
     def watched(learner, own, *rest):
         batches.extend(own)
         return accumulate(learner, own, *rest)
 
-    monkeypatch.setattr(Learner, "accumulate", watched)
+    monkeypatch.setattr(Trainer, "accumulate", watched)
     ours, theirs = (own_weights(taught(either_study, model, own)) for own in (shots, bare))
     torch.testing.assert_close(ours, theirs, atol=0, rtol=0)
     assert len(batches) == 6
@@ -64,12 +64,14 @@ def test_more_shots_extend_fewer(smoke):
 
 def test_a_lesson_is_taken_once_until_it_or_the_tests_change(new_study, monkeypatch):
     study, lessons = new_study({"training.steps": 2}), []
-    monkeypatch.setattr(pupil, "teach", lambda model, lesson, *_: lessons.append(lesson) or model)
+    monkeypatch.setattr(
+        few_shot, "teach", lambda model, lesson, *_: lessons.append(lesson) or model
+    )
     tests = study.gova.unseen_tests
     lesson = Lesson(first_pairs(study.gova.shots, study.gova.unseen, 2), 2, 1e-3, 0.4)
-    first = Pupil(study, "octobert").after(lesson, tests)
-    assert Pupil(study, "octobert").after(lesson, tests) == first and len(lessons) == 1
-    own = Pupil(study, "octobert")
+    first = FewShotLearner(study, "octobert").after(lesson, tests)
+    assert FewShotLearner(study, "octobert").after(lesson, tests) == first and len(lessons) == 1
+    own = FewShotLearner(study, "octobert")
     for change in ({"rate": 0.1}, {"mask_rate": 0.1}, {"steps": 3}, {"pairs": lesson.pairs[1:]}):
         own.after(lesson._replace(**change), tests)
     own.after(lesson, [replace(tests[0], boxes=((0, 0, 1, 1),)), *tests[1:]])

@@ -4,7 +4,7 @@ import pytest
 from PIL import Image
 
 from octobert.cli import main
-from octobert.data.flickr import read_flickr
+from octobert.data.readers.flickr import read_flickr
 from octobert.errors import InputError
 
 # Invented, in the format of Flickr30K Entities.

@@ -7,10 +7,10 @@ import torch
 from conftest import PAPER_WIRING, fresh_model
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from octobert.data.stream import Stream
 from octobert.model.losses import count_targets
-from octobert.training.learner import Learner
-from octobert.training.team import Team
+from octobert.training.distributed import ProcessGroup
+from octobert.training.step import Trainer
+from octobert.training.stream import Stream
 
 CUDA = {"runtime.device": "cuda"}
 
@@ -19,7 +19,7 @@ def prepared(study, changes):
     profile = study.profile.changed(changes)
     batches = Stream(study.examples, profile, study.features)[0]
     return (
-        Learner(fresh_model(study), profile, Team(profile.runtime)),
+        Trainer(fresh_model(study), profile, ProcessGroup(profile.runtime)),
         batches,
         count_targets(batches),
     )

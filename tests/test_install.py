@@ -10,7 +10,7 @@ import pytest
 
 from octobert.errors import InputError
 from octobert.model.loading import SHIPPED
-from octobert.places import ROOT
+from octobert.paths import ROOT
 
 
 @pytest.fixture(scope="module")
@@ -73,7 +73,7 @@ def test_with_no_network_and_no_cache_the_error_says_what_to_download(
     name = {"timm": "timm/resnet18.a1_in1k", "transformers": "facebook/dinov2-small"}.get(
         kind, "FacebookAI/roberta-base"
     )
-    with pytest.raises(InputError, match=f"run `hf download {name}`"):
+    with pytest.raises(InputError, match=f"run `hf download {name} --revision"):
         if kind == "tokenizer":
             load_tokenizer.__wrapped__(name)
         Backbone(smoke.profile.model.backbone.model_copy(update={"name": name}))

@@ -4,8 +4,8 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from octobert.model import kernels
-from octobert.model.kernels import attend, dropout
+from octobert.training import cpu_kernels as kernels
+from octobert.training.cpu_kernels import attend, dropout
 
 
 def test_attention_and_its_gradients_are_torchs():

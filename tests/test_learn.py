@@ -13,15 +13,15 @@ from transformers import AutoModelForMaskedLM
 from octobert.cli import main
 from octobert.errors import InputError
 from octobert.evaluation.cloze import take_tests
+from octobert.evaluation.hidden_states import word_states
+from octobert.few_shot.cached_tests import CachedTests
+from octobert.few_shot.lessons import Lesson, first_pairs, first_shots
+from octobert.few_shot.rehearsal import rehearse
+from octobert.few_shot.rows import Gaps, fit_rows, usual_share, with_words
+from octobert.hub import load_transformer
 from octobert.learn import learn
-from octobert.mapping.exam import Exam
-from octobert.mapping.gaps import word_states
-from octobert.mapping.rows import Gaps, fit_rows, usual_share, with_words
 from octobert.model.files import own_weights, read_model, save_model
-from octobert.model.hub import load_transformer
 from octobert.predict import predict
-from octobert.training.rehearsal import rehearse
-from octobert.training.teaching import Lesson, first_pairs, first_shots
 
 
 @pytest.fixture(scope="module")
@@ -122,7 +122,7 @@ def test_an_exam_gives_what_the_whole_model_gives(smoke, model, tmp_path):
     save_model(learned, path := tmp_path / "model.safetensors")
     learned = read_model(path)
     assert learned.word_head.taught.reads
-    exam = Exam(model, tests, {*shots, "blicket"}, smoke.features)
+    exam = CachedTests(model, tests, {*shots, "blicket"}, smoke.features)
     for quick, whole in zip(
         exam.take(learned), take_tests(learned, tests, smoke.features), strict=True
     ):

@@ -6,7 +6,6 @@ import torch
 from conftest import fresh_model
 
 from octobert.config import load_profile
-from octobert.data.stream import Stream
 from octobert.evaluation.cloze import cloze_batch, run_model, word_outcome
 from octobert.evaluation.controls import wrong_pictures
 from octobert.evaluation.scoring import score
@@ -16,9 +15,10 @@ from octobert.model.matching import match
 from octobert.model.objects import box_of_cells
 from octobert.model.octobert import select_boxes
 from octobert.model.output import Output
-from octobert.training.learner import Learner
+from octobert.training.distributed import ProcessGroup
 from octobert.training.optimisers import learning_rates, orthogonalise
-from octobert.training.team import Team
+from octobert.training.step import Trainer
+from octobert.training.stream import Stream
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -96,7 +96,7 @@ def test_cached_features_give_the_scores_that_pixels_give(smoke):
 
 def test_one_batch_is_overfitted_and_the_backbone_stays_frozen(either_study):
     profile = either_study.profile.changed({"training": {"steps": 80, "batch_size": 4}})
-    learner = Learner(fresh_model(either_study), profile, Team(profile.runtime))
+    learner = Trainer(fresh_model(either_study), profile, ProcessGroup(profile.runtime))
     backbone = learner.model.image_encoder.backbone
     before = {name: tensor.clone() for name, tensor in backbone.state_dict().items()}
     batches = Stream(either_study.examples, profile, either_study.features)[0]

@@ -8,7 +8,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.preprocessing import normalize
 
-from octobert.naming.metrics import hits, similarity_among, similarity_to_gold
+from octobert.moved import notebook_definitions
 from octobert.naming.models import (
     Combination,
     MostFrequent,
@@ -37,6 +37,11 @@ class Fixed(Namer):
 
     def decision_function(self, X):
         return np.array([self.scores])
+
+
+hits, similarity_among, similarity_to_gold = map(
+    notebook_definitions("08").get, ["hits", "similarity_among", "similarity_to_gold"]
+)
 
 
 @pytest.mark.parametrize("C", [0.3, 1, 10])

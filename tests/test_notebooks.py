@@ -11,7 +11,7 @@ import nbformat
 import pytest
 from lxml import html
 
-from octobert.places import ROOT
+from octobert.paths import ROOT
 from octobert.report.pages import write_report
 
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))

@@ -6,10 +6,13 @@ import pytest
 from scipy.stats import chi2
 
 from octobert.analysis.authors import read_authors_words
-from octobert.analysis.predictors import corpus_predictors
-from octobert.analysis.regression import drop_one_tests, holm
 from octobert.data.records import Caption, Phrase, Picture
 from octobert.errors import InputError
+from octobert.moved import notebook_definitions
+
+corpus_predictors, drop_one_tests, holm = map(
+    notebook_definitions("07").get, ["corpus_predictors", "drop_one_tests", "holm"]
+)
 
 
 def invented(rng, words=150):

@@ -5,7 +5,7 @@ import pytest
 from conftest import folder_in
 
 from octobert.config import load_profile
-from octobert.data.ratings import RATINGS, read_ratings
+from octobert.data.readers.ratings import RATINGS, read_ratings
 from octobert.errors import InputError
 
 EXPECTED = pd.DataFrame([[5.5, 6.25, 6.0], [3.0, None, 2.5]], ["dog", "null"], RATINGS)

@@ -4,14 +4,14 @@ from matplotlib.figure import Figure
 
 from octobert.errors import InputError
 from octobert.evaluation.predictions import Prediction
+from octobert.pipeline.notebook_cache import files_in
+from octobert.pipeline.study import Study
 from octobert.report import notebook
-from octobert.report.ledger import files_in
 from octobert.report.notebook import check_parameters, compare, show
 from octobert.report.publishing import publish_results, shareable_results
 from octobert.report.style import use_style
 from octobert.report.table_one import table_rows, update_table_1
 from octobert.report.tables import format_score, save_table
-from octobert.study import Study
 
 
 def test_figures_of_real_photographs_are_never_published(tmp_path):

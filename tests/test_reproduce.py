@@ -9,9 +9,9 @@ import pytest
 
 from octobert import reproduce
 from octobert.cli import main
-from octobert.execution import execute
+from octobert.pipeline.execution import execute
+from octobert.pipeline.study import Study
 from octobert.report.publishing import publish_results
-from octobert.study import Study
 
 WRITES = """
 from pathlib import Path

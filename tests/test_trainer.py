@@ -16,14 +16,14 @@ from conftest import PAPER_WIRING, fresh_model
 from filelock import FileLock
 
 from octobert.cli import main
-from octobert.data.stream import Stream
 from octobert.errors import InputError, TrainingError
 from octobert.model import files
 from octobert.model.files import read_tensors, write_tensors
 from octobert.model.loading import load_model
 from octobert.model.losses import count_targets
-from octobert.training.learner import Learner
-from octobert.training.team import Team
+from octobert.training.distributed import ProcessGroup
+from octobert.training.step import Trainer
+from octobert.training.stream import Stream
 
 SHORT = {
     "training.steps": 12,
@@ -42,14 +42,14 @@ def assert_same_run(ours, theirs):
 
 
 def before_step(monkeypatch, when, action):
-    update = Learner.update
+    update = Trainer.update
 
     def hooked(learner, step, *arguments):
         if step == when:
             action(learner)
         return update(learner, step, *arguments)
 
-    monkeypatch.setattr(Learner, "update", hooked)
+    monkeypatch.setattr(Trainer, "update", hooked)
 
 
 def command(study, *prefix):
@@ -219,7 +219,7 @@ def test_a_model_file_that_this_release_cannot_read_is_named(tmp_path, facts, co
 def test_micro_batches_add_up_to_the_whole_batch(either_study):
     def step(micro_batch):
         profile = either_study.profile.changed({"runtime.micro_batch": micro_batch})
-        learner = Learner(fresh_model(either_study), profile, Team(profile.runtime))
+        learner = Trainer(fresh_model(either_study), profile, ProcessGroup(profile.runtime))
         batches = Stream(either_study.examples, profile, either_study.features)[0]
         return len(batches), learner.update(0, batches, count_targets(batches))
 

@@ -10,22 +10,22 @@ from transformers import AutoModelForMaskedLM
 
 from octobert.config import load_profile
 from octobert.data.images import View, read_pixels
-from octobert.data.stream import Stream
 from octobert.errors import InputError
 from octobert.evaluation.cloze import cloze_batch, run_model
 from octobert.evaluation.metrics import iou_all, iou_any
 from octobert.evaluation.outside import read_outside, write_tests
 from octobert.evaluation.unigram import kl_bits
 from octobert.model.base import as_corners
-from octobert.model.detector import Detr
+from octobert.model.baselines.detector import Detr
 from octobert.model.files import own_weights, read_model, save_model
 from octobert.model.losses import count_targets
-from octobert.report.census import count_data, count_parameters
+from octobert.pipeline.variants import ABLATIONS, VARIANTS, variant_profile
+from octobert.report.counts import count_data, count_parameters
 from octobert.settings import DetectorSettings
-from octobert.training.learner import Learner
-from octobert.training.team import Team
+from octobert.training.distributed import ProcessGroup
+from octobert.training.step import Trainer
+from octobert.training.stream import Stream
 from octobert.training.trainer import log_spaced
-from octobert.variants import ABLATIONS, VARIANTS, variant_profile
 
 BRIEF = {"training.steps": 6, "experiments": {"short": 0.5, "fine_tune_steps": 2}}
 
@@ -73,7 +73,7 @@ def test_a_short_run_ends_at_the_snapshot_of_a_long_one(new_study):
 def test_a_fine_tuning_starts_from_its_parents_snapshot(new_study, monkeypatch):
     study = new_study(BRIEF)
     parent = study.model("without-g", 3)
-    monkeypatch.setattr(Learner, "descend", lambda *_: None)
+    monkeypatch.setattr(Trainer, "descend", lambda *_: None)
     torch.testing.assert_close(own_weights(study.model("without-g-ft", 3)), own_weights(parent))
     assert study.run("without-g-ft", 3) != study.run("without-g-ft")
 
@@ -81,7 +81,10 @@ def test_a_fine_tuning_starts_from_its_parents_snapshot(new_study, monkeypatch):
 @pytest.mark.parametrize("variant", [name for name in VARIANTS if "-g" not in name])
 def test_every_variant_trains_all_its_weights_and_is_read_back_whole(smoke, tmp_path, variant):
     profile, model = variant_profile(smoke.profile, variant), smoke.untrained(variant)
-    learner, batch = Learner(model, profile, Team(profile.runtime)), first_batch(smoke, variant)
+    learner, batch = (
+        Trainer(model, profile, ProcessGroup(profile.runtime)),
+        first_batch(smoke, variant),
+    )
     reached = set()  # a parameter that gets no gradient would stall several processes
     for parameter in learner.trainable:
         parameter.register_post_accumulate_grad_hook(reached.add)
@@ -147,7 +150,7 @@ def test_the_recogniser_learns_to_pick_the_best_region(smoke):
         first_batch(smoke, "detect-and-recognize"),
         smoke.untrained("detect-and-recognize"),
     )
-    learner = Learner(model, profile, Team(profile.runtime))
+    learner = Trainer(model, profile, ProcessGroup(profile.runtime))
     for step in range(80):
         learner.update(step, [batch], count_targets([batch]))
     output, overlaps = run_model(model, batch), []

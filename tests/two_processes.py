@@ -8,11 +8,11 @@ import torch
 from conftest import fresh_model
 from torch.nn.utils import parameters_to_vector
 
-from octobert.data.stream import Stream
 from octobert.model.losses import count_targets
-from octobert.study import Study
-from octobert.training.learner import Learner
-from octobert.training.team import Team
+from octobert.pipeline.study import Study
+from octobert.training.distributed import ProcessGroup
+from octobert.training.step import Trainer
+from octobert.training.stream import Stream
 
 
 def emptied(batch):
@@ -28,7 +28,7 @@ def emptied(batch):
 
 def movement(study, profile, team, steps):
     """How two steps move the weights. Plain descent, as Adam would hide a wrong gradient scale."""
-    learner = Learner(fresh_model(study), profile, team)
+    learner = Trainer(fresh_model(study), profile, team)
     learner.optimisers = [torch.optim.SGD(learner.trainable)]
     before = parameters_to_vector(learner.trainable).detach()
     for step, batches in enumerate(steps):
@@ -39,7 +39,7 @@ def movement(study, profile, team, steps):
 if __name__ == "__main__":
     study = Study(sys.argv[1], out=sys.argv[2])
     profile = study.profile.changed({"training.clip": 1e9, "runtime.micro_batch": 4})
-    team = Team(profile.runtime)
+    team = ProcessGroup(profile.runtime)
     assert team.size == 2
     alone = SimpleNamespace(device=team.device, size=1, sum=lambda values: values)
     halves = [Stream(study.examples, profile, None, rank, 2) for rank in range(2)]

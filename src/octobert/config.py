@@ -1,16 +1,16 @@
 """Profiles: the settings of a whole study, and the YAML files and overrides that give them."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Self
 
 import yaml
 from pydantic import NonNegativeInt, StringConstraints, model_validator
 
-from octobert.data.word_lists import read_word_list
+from octobert.data.readers.word_lists import read_word_list
 from octobert.errors import InputError
-from octobert.places import ROOT
+from octobert.paths import ROOT
 from octobert.settings import (
     BaselineSettings,
     ExperimentSettings,
@@ -58,22 +58,26 @@ class Profile(Settings):
 
     def shareable(self, sections: set[str] | None = None) -> dict[str, Any]:
         """The settings with files by name alone: where they lie is no part of a result."""
-        return _without_folders(self.model_dump(include=sections))
+        return map_leaves(self.model_dump(include=sections), without_folder)
 
-    def save(self, path: Path) -> None:
+    def save(self, path: str | Path) -> None:
         """Write every setting, overrides included, as a profile that `load_profile` reads back."""
         with atomic(path) as scratch:
             settings = self.model_dump(mode="json")
             scratch.write_text(yaml.safe_dump(settings, sort_keys=False), encoding="utf-8")
 
 
-def _without_folders(settings: Any) -> Any:
+def map_leaves(settings: Any, change: Callable[[Any], Any]) -> Any:
     if isinstance(settings, dict):
-        return {name: _without_folders(value) for name, value in settings.items()}
+        return {name: map_leaves(value, change) for name, value in settings.items()}
     if isinstance(settings, list):
-        return [_without_folders(value) for value in settings]
-    local = isinstance(settings, Path) or isinstance(settings, str) and Path(settings).is_absolute()
-    return Path(settings).name if local else settings
+        return [map_leaves(value, change) for value in settings]
+    return change(settings)
+
+
+def without_folder(setting: Any) -> Any:
+    local = isinstance(setting, Path) or isinstance(setting, str) and Path(setting).is_absolute()
+    return Path(setting).name if local else setting
 
 
 def merge(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:

@@ -11,8 +11,8 @@ from octobert.data.images import picture_of
 from octobert.data.records import GAP, Caption, Cloze
 from octobert.data.spelling import respell
 from octobert.errors import InputError, located
-from octobert.mapping.gaps import experience_of, word_states
-from octobert.mapping.rows import Method, with_words
+from octobert.evaluation.hidden_states import experience_of, word_states
+from octobert.few_shot.rows import Method, with_words
 from octobert.model.base import Model
 from octobert.model.files import MODEL_FILE
 from octobert.predict import read_items
@@ -28,7 +28,9 @@ def learn(
     return _learn(model, word, {f"Example {n}": own for n, own in enumerate(examples, 1)}, method)
 
 
-def learn_from_file(model: Model, word: str, path: Path, method: Method | None = None) -> Model:
+def learn_from_file(
+    model: Model, word: str, path: str | Path, method: Method | None = None
+) -> Model:
     """The same from JSON Lines of `image` (relative to the file) and `caption`."""
     return _learn(model, word, read_items(path), method)
 

@@ -80,7 +80,7 @@ def predict(model: Model, image: Photograph, caption: str, top: int = 5) -> Answ
     return Answer(list(zip(words, probs.tolist(), strict=True)), boxes, image, caption)
 
 
-def read_items(path: Path) -> dict[str, tuple[str | Path, str]]:
+def read_items(path: str | Path) -> dict[str, tuple[str | Path, str]]:
     """Each line's place, with its `image` (relative to the file's folder) and `caption`."""
     return {
         f"{path}, line {number}": (beside(path, item.image), item.caption)
@@ -88,7 +88,7 @@ def read_items(path: Path) -> dict[str, tuple[str | Path, str]]:
     }
 
 
-def predict_items(model: Model, path: Path) -> list[Answer]:
+def predict_items(model: Model, path: str | Path) -> list[Answer]:
     """Answer each line of a JSON Lines file."""
     answers = []
     for place, (image, caption) in read_items(path).items():

@@ -14,21 +14,21 @@ from typing import Any
 import torch
 
 from octobert.analysis.authors import read_authors_words
-from octobert.data.ratings import read_ratings
+from octobert.data.readers.ratings import read_ratings
 from octobert.errors import InputError
 from octobert.evaluation.outside import read_outside
 from octobert.evaluation.released import check_released
-from octobert.execution import execute
 from octobert.model.loading import locate_model
 from octobert.naming.referit import read_referit
-from octobert.places import INSTALLED, ROOT
-from octobert.report.ledger import Ledger, always_runs, files_in
+from octobert.paths import INSTALLED, ROOT
+from octobert.pipeline.execution import execute
+from octobert.pipeline.notebook_cache import NotebookCache, always_runs, files_in
+from octobert.pipeline.study import Study
+from octobert.pipeline.variants import VARIANTS
 from octobert.report.pages import write_report
 from octobert.report.publishing import publish_results, shareable_results
 from octobert.storage import atomic
-from octobert.study import Study
-from octobert.training.team import describe_device
-from octobert.variants import VARIANTS
+from octobert.training.distributed import describe_device
 
 PACKAGES = ("octobert", "torch", "transformers", "timm", "numpy", "scipy")
 
@@ -55,7 +55,12 @@ def reproduce(study: Study, only: Sequence[str] = (), publish: bool = False) -> 
     if publish and INSTALLED:
         raise InputError("--publish updates a checkout's files, and this is an installed package")
     notebooks = select_notebooks(only)
-    ledger = Ledger(study, _checked_inputs(study))
+    with study.exclusively():
+        return _reproduce(study, notebooks, bool(only), publish)
+
+
+def _reproduce(study: Study, notebooks: list[Path], only: bool, publish: bool) -> list[Path]:
+    executions = NotebookCache(study, _checked_inputs(study))
     record = _provenance(study)
     parameters = {
         "profile": str(study.profile_file()),
@@ -65,20 +70,21 @@ def reproduce(study: Study, only: Sequence[str] = (), publish: bool = False) -> 
     executed = [study.out / "notebooks" / notebook.name for notebook in notebooks]
     executed[0].parent.mkdir(exist_ok=True)
     for notebook, target in zip(notebooks, executed, strict=True):
-        if not (only or always_runs(notebook)) and target.exists() and ledger.is_current(notebook):
+        forced = only or always_runs(notebook) or not target.exists()
+        if not forced and executions.is_current(notebook):
             print(f"{notebook.name} is up to date", file=sys.stderr)
         else:
             print(f"Running {notebook.name}", file=sys.stderr)
-            ledger.forget(notebook)
+            executions.forget(notebook)
             before, started = files_in(study.figures), time.monotonic()
             execute(notebook, target, parameters)
             written = [path for path, _ in files_in(study.figures).items() - before.items()]
-            ledger.enter(notebook, sorted(written), time.monotonic() - started)
+            executions.enter(notebook, sorted(written), time.monotonic() - started)
         if publish:  # each as it ends, since a later one may take hours or fail
-            publish_results(study, shareable_results(study, ledger.results(notebook)), [target])
+            publish_results(study, shareable_results(study, executions.results(notebook)), [target])
 
-    current = [notebook for notebook in select_notebooks(()) if ledger.is_current(notebook)]
-    record["notebook_seconds"] = {n.stem: ledger.entries[n.stem]["seconds"] for n in current}
+    current = [notebook for notebook in select_notebooks(()) if executions.is_current(notebook)]
+    record["notebook_seconds"] = {n.stem: executions.entries[n.stem]["seconds"] for n in current}
     runs = {variant: study.run(variant) for variant in VARIANTS}
     record["training_seconds"] = {
         variant: round(run.log()["seconds"].iloc[-1])
@@ -94,7 +100,7 @@ def reproduce(study: Study, only: Sequence[str] = (), publish: bool = False) -> 
     write_report(
         [page for page in pages if page.exists()], study.figures, study.report.parent, about
     )
-    results = {path for notebook in notebooks for path in ledger.results(notebook)}
+    results = {path for notebook in notebooks for path in executions.results(notebook)}
     return shareable_results(study, results | {study.figures / "run.json"})
 
 
@@ -138,6 +144,7 @@ def _provenance(study: Study) -> dict[str, Any]:
         "settings": study.profile.shareable(),
         "data": study.corpus.counts() | {"train captions": study.gova.fates},
         "versions": {"python": platform.python_version()} | {p: version(p) for p in PACKAGES},
+        "revisions": study.revisions(),
         "hardware": {
             "device": describe_device(study.device),
             "gpus": torch.cuda.device_count(),

@@ -19,10 +19,10 @@ Record = TypeVar("Record", bound=BaseModel)
 Document = TypeVar("Document")
 
 
-def read_text(path: Path) -> str:
+def read_text(path: str | Path) -> str:
     """A UTF-8 file, with or without a BOM and with any line ends."""
     try:
-        return path.read_text(encoding="utf-8-sig")
+        return Path(path).read_text(encoding="utf-8-sig")
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error
     except UnicodeDecodeError as error:
@@ -30,20 +30,20 @@ def read_text(path: Path) -> str:
         raise InputError(f"{path}, line {line}: not UTF-8 text. Save the file as UTF-8.") from error
 
 
-def numbered_lines(path: Path) -> list[tuple[int, str]]:
+def numbered_lines(path: str | Path) -> list[tuple[int, str]]:
     """The lines that are not blank, each with its number in the file."""
     lines = enumerate(read_text(path).split("\n"), start=1)
     return [(number, line.strip()) for number, line in lines if line.strip()]
 
 
-def beside(file: Path, name: str) -> Path:
+def beside(file: str | Path, name: str) -> Path:
     """The path that a file means by `name`, which may have been written on Windows or a Mac."""
-    path = file.parent / Path(name.strip().replace("\\", "/")).expanduser()
+    path = Path(file).parent / Path(name.strip().replace("\\", "/")).expanduser()
     forms = path, Path(normalize("NFC", str(path))), Path(normalize("NFD", str(path)))
     return next(filter(os.path.exists, forms), path)
 
 
-def read_json(path: Path, kind: type[Document]) -> Document:
+def read_json(path: str | Path, kind: type[Document]) -> Document:
     """A file that holds one validated document."""
     try:
         return TypeAdapter(kind).validate_json(read_text(path))
@@ -51,7 +51,7 @@ def read_json(path: Path, kind: type[Document]) -> Document:
         raise InputError(f"{path}: {describe(error)}") from error
 
 
-def read_json_lines(path: Path, kind: type[Record]) -> list[tuple[int, Record]]:
+def read_json_lines(path: str | Path, kind: type[Record]) -> list[tuple[int, Record]]:
     """One validated record for each line, with its number. Keys may be in any letter case."""
     records = []
     for number, line in numbered_lines(path):
@@ -64,7 +64,7 @@ def read_json_lines(path: Path, kind: type[Record]) -> list[tuple[int, Record]]:
     return records
 
 
-def parse_json(text: str, path: Path, first_line: int = 1) -> Any:
+def parse_json(text: str, path: str | Path, first_line: int = 1) -> Any:
     """Some text of a file, with all keys in lower case."""
     try:
         return json.loads(text, object_hook=lambda own: {intern(k.lower()): own[k] for k in own})
@@ -83,8 +83,9 @@ def validated(kind: type[Record], fields: object, place: str) -> Record:
 
 
 @contextmanager
-def atomic(path: Path) -> Iterator[Path]:
+def atomic(path: str | Path) -> Iterator[Path]:
     """Yield a scratch file that replaces `path` only once it is complete and on the disk."""
+    path = Path(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".{os.getpid()}.partial{path.suffix}")
     try:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from octobert.data.columns import read_columns
+from octobert.data.readers.columns import read_columns
 from octobert.errors import InputError
 from octobert.evaluation.scoring import with_log_g_ppl
 
@@ -14,7 +14,7 @@ COLUMNS = ["model", "shots", "split", "word", "log_ppl", "iou_all"]
 MODELS = {"octobert": "octobert", "without-g": "without-g-ft"}
 
 
-def read_authors_words(path: Path) -> pd.DataFrame:
+def read_authors_words(path: str | Path) -> pd.DataFrame:
     """The seen words' scores after pre-training, indexed by model and word."""
     scores = {}
     for number, cells in read_columns(path, {name: name.replace("_", ".") for name in COLUMNS}):

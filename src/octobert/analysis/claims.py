@@ -9,7 +9,7 @@ from pathlib import Path
 import pandas as pd
 
 from octobert.errors import InputError
-from octobert.places import ROOT
+from octobert.paths import ROOT
 from octobert.storage import atomic
 
 EFFECTS = "effects.csv"
@@ -22,7 +22,8 @@ def read_claims() -> pd.DataFrame:
     return pd.read_csv(ROOT / "params" / "claims.csv", dtype={"notebook": str}, index_col="claim")
 
 
-def read_effects(folder: Path) -> pd.DataFrame:
+def read_effects(folder: str | Path) -> pd.DataFrame:
+    folder = Path(folder)
     types = TYPES | dict.fromkeys(ENDS, float)
     if not (folder / EFFECTS).exists():
         return pd.DataFrame(columns=list(types)).astype(types)
@@ -35,8 +36,9 @@ def read_effects(folder: Path) -> pd.DataFrame:
     return effects
 
 
-def add_effects(new: pd.DataFrame, folder: Path) -> None:
+def add_effects(new: pd.DataFrame, folder: str | Path) -> None:
     """Seeds add up. A claim that is measured under other settings starts afresh."""
+    folder = Path(folder)
     old = read_effects(folder)
     latest = old["claim"].map(dict(zip(new["claim"], new["settings"], strict=True)))
     both = pd.concat([old[latest.isna() | (latest == old["settings"])], new.assign(format=FORMAT)])
@@ -58,6 +60,8 @@ def scorecard(effects: pd.DataFrame) -> pd.DataFrame:
     The interval spans those of all seeds, so a verdict needs every seed to agree. A claim that was
     not measured has 0 seeds.
     """
+    if (mixed := effects.groupby("claim")["settings"].nunique() > 1).any():
+        raise InputError(f"{mixed.idxmax()}: its seeds were measured under different settings")
     measured = effects.dropna(subset=ENDS).groupby("claim")
     card = read_claims().join(
         measured.agg(

@@ -25,8 +25,9 @@ class View(NamedTuple):
     crop: Box = WHOLE_IMAGE
 
 
-def picture_of(path: Path) -> Picture:
+def picture_of(path: str | Path) -> Picture:
     """A file that no corpus describes."""
+    path = Path(path)
     return Picture(path.name, path, *upright_size(path), "test")
 
 

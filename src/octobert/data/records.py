@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-Box = tuple[float, float, float, float]  # x0, y0, x1, y1
+from octobert.boxes import Box
+
 Split = Literal["train", "val", "test"]
 GAP = "<mask>"
 

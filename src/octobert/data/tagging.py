@@ -1,14 +1,14 @@
 """Finding the nouns and adjectives of captions with spaCy."""
 
-import json
 from dataclasses import replace
 from pathlib import Path
 
 from tqdm import tqdm
 
+from octobert.cache import cached
 from octobert.data.records import Caption, ContentWord
 from octobert.errors import OctobertError
-from octobert.storage import atomic, fingerprint, read_text
+from octobert.storage import fingerprint
 
 TAGGER = "en_core_web_sm"
 
@@ -18,13 +18,10 @@ def tag_captions(captions: list[Caption], cache: Path) -> list[Caption]:
     texts = sorted({caption.text for caption in captions if caption.words is None})
     if not texts:
         return captions
-    path = cache / f"tags-{fingerprint(TAGGER, texts)}.json"
-    if not path.exists():
-        with atomic(path) as scratch:
-            scratch.write_text(json.dumps(_content_words(texts)), encoding="utf-8")
+    found = cached(cache / f"tags-{fingerprint(TAGGER, texts)}.json", lambda: _content_words(texts))
     tags = {
         text: tuple(ContentWord(*word) for word in words)
-        for text, words in zip(texts, json.loads(read_text(path)), strict=True)
+        for text, words in zip(texts, found, strict=True)
     }
     return [replace(c, words=tags[c.text]) if c.words is None else c for c in captions]
 

@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 from transformers import AutoTokenizer
 
+from octobert.boxes import pairwise_iou
 from octobert.data.records import Box, Caption, Cloze, Picture
 from octobert.data.words import words_in
 from octobert.errors import InputError
-from octobert.evaluation.metrics import pairwise_iou
-from octobert.model.hub import fetching
+from octobert.hub import fetching, pinned
 from octobert.settings import ModelSettings
 
 FUSE_AT_IOU = 0.95
@@ -41,7 +41,7 @@ class Masked:
 @cache
 def load_tokenizer(name: str) -> Any:
     with fetching(name):
-        tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+        tokenizer = AutoTokenizer.from_pretrained(name, **pinned(name))
         if len(tokenizer) == len(tokenizer.all_special_ids):  # it builds one even from no files
             raise OSError("its tokenizer's files are missing")
     return tokenizer

@@ -8,12 +8,12 @@ import torch
 from torch import Tensor
 
 from octobert.data.batches import Batch, collate
-from octobert.data.features import FeatureCache
 from octobert.data.images import read_pixels, whole_view
 from octobert.data.records import GAP, Box, Cloze, Picture
 from octobert.data.tokens import Masked, Tokeniser
 from octobert.errors import InputError
 from octobert.evaluation.predictions import Prediction
+from octobert.features.images import FeatureCache
 from octobert.model.base import Model
 from octobert.model.output import Output
 

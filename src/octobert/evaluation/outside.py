@@ -10,7 +10,7 @@ from octobert.evaluation.predictions import Prediction, read_predictions
 from octobert.storage import atomic
 
 
-def write_tests(tests: Iterable[Cloze], path: Path) -> None:
+def write_tests(tests: Iterable[Cloze], path: str | Path) -> None:
     """One test a line. Its boxes are in pixels of `size`, which a resized photograph may lack."""
     lines = (
         {
@@ -27,7 +27,9 @@ def write_tests(tests: Iterable[Cloze], path: Path) -> None:
         scratch.write_text("".join(f"{json.dumps(line)}\n" for line in lines), encoding="utf-8")
 
 
-def read_outside(path: Path, tests: Mapping[str, Sequence[Cloze]]) -> dict[str, list[Prediction]]:
+def read_outside(
+    path: str | Path, tests: Mapping[str, Sequence[Cloze]]
+) -> dict[str, list[Prediction]]:
     """A predictions file's lines, sorted into the splits by their words."""
     split_of = {test.word: split for split, members in tests.items() for test in members}
     splits: dict[str, list[Prediction]] = {}

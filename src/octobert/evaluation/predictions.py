@@ -61,7 +61,7 @@ class Prediction(BaseModel):
         return {name: getattr(self, name) is not None for name in ("rank", "boxes", "image")}
 
 
-def read_predictions(path: Path) -> list[Prediction]:
+def read_predictions(path: str | Path) -> list[Prediction]:
     lines = read_json_lines(path, Prediction)
     for number, prediction in lines:
         if odd := dict(prediction.given.items() - lines[0][1].given.items()):
@@ -69,7 +69,7 @@ def read_predictions(path: Path) -> list[Prediction]:
     return [prediction for _, prediction in lines]
 
 
-def write_predictions(predictions: Iterable[Prediction], path: Path) -> None:
+def write_predictions(predictions: Iterable[Prediction], path: str | Path) -> None:
     with atomic(path) as scratch:
         lines = (f"{prediction.model_dump_json()}\n" for prediction in predictions)
         scratch.write_text("".join(lines), encoding="utf-8")

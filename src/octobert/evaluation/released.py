@@ -13,8 +13,8 @@ from octobert.data.records import Cloze
 from octobert.errors import InputError
 from octobert.evaluation.cloze import prediction_for, word_outcome
 from octobert.evaluation.predictions import Prediction
+from octobert.hub import fetching, load_config, load_transformer, pinned
 from octobert.model.base import as_corners
-from octobert.model.hub import fetching, load_config, load_transformer
 
 KINDS = {"vilt": ViltForMaskedLM, "grounding-dino": AutoModelForZeroShotObjectDetection}
 BOX_THRESHOLD = 0.35  # Grounding DINO's usual one
@@ -60,7 +60,7 @@ def _load(name: str, kind: str, device: torch.device) -> tuple[Any, Any]:
     check_released(name, kind)
     model = load_transformer(name, True, kind=KINDS[kind]).to(device).eval()
     with fetching(name):
-        return model, AutoProcessor.from_pretrained(name, trust_remote_code=False)
+        return model, AutoProcessor.from_pretrained(name, **pinned(name))
 
 
 def _pixels(processor: Any, test: Cloze, device: torch.device) -> Any:

@@ -8,11 +8,12 @@ from pathlib import Path, PosixPath
 import torch
 from torch import Tensor
 
-from octobert.config import load_profile
 from octobert.errors import InputError
 from octobert.model.files import restore_weights
 from octobert.model.octobert import OctoBERT
+from octobert.paths import ROOT
 from octobert.settings import ModelSettings
+from octobert.storage import read_json
 
 # Their names to ours, applied in turn. What matches none of ours is unused by their model too:
 # RoBERTa's pooler, and a head for masked image modelling.
@@ -51,13 +52,13 @@ RENAMES = {
 
 
 def authors_settings() -> ModelSettings:
-    """The `paper` model, wired as they wired it. The file holds both encoders' weights."""
-    changes = {"text_reads": "first", "backbone.pretrained": False, "text.pretrained": False}
-    return load_profile("paper", {"model": changes}).model
+    """Their model as they wired it. The file holds both encoders' weights."""
+    return read_json(ROOT / "params" / "published" / "model.json", ModelSettings)
 
 
-def read_authors_model(path: Path) -> OctoBERT:
+def read_authors_model(path: str | Path) -> OctoBERT:
     """The file is a pickle, so it is opened by torch's restricted reader, which runs no code."""
+    path = Path(path)
     try:
         with torch.serialization.safe_globals([argparse.Namespace, PosixPath]):
             stored = torch.load(path, map_location="cpu", weights_only=True)

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from octobert.errors import InputError
-from octobert.model.hub import fetching, load_transformer
+from octobert.hub import REVISIONS, fetching, load_transformer
 from octobert.settings import BackboneSettings
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
@@ -43,9 +43,15 @@ class Backbone(nn.Module):
             name, stages = settings.name.removeprefix("timm/"), [settings.stage]
             if not timm.is_model(name):
                 raise InputError(f"{settings.name}: timm has no such model")
+            revision = REVISIONS.get(settings.name)
+            source = {"hf_hub_id": f"{settings.name}@{revision}"} if revision else None
             with fetching(settings.name):
                 self.body = timm.create_model(
-                    name, settings.pretrained, features_only=True, out_indices=stages
+                    name,
+                    settings.pretrained,
+                    pretrained_cfg_overlay=source,
+                    features_only=True,
+                    out_indices=stages,
                 ).to(memory_format=torch.channels_last)
             self.channels: int = self.body.feature_info.channels()[0]
         else:

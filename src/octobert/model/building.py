@@ -3,10 +3,10 @@
 from torch import Tensor
 
 from octobert.model.base import Model
-from octobert.model.fusion import FusionBERT
-from octobert.model.language import LanguageModel
+from octobert.model.baselines.fusion import FusionBERT
+from octobert.model.baselines.language import LanguageModel
+from octobert.model.baselines.recogniser import Recogniser
 from octobert.model.octobert import OctoBERT
-from octobert.model.recogniser import Recogniser
 from octobert.settings import ModelSettings
 
 

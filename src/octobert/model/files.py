@@ -1,32 +1,35 @@
 """Models on disk: safetensors files with a format version, which hold data and never code."""
 
+import hashlib
 import json
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
+from safetensors.torch import save, save_file
 from torch import Tensor
 
+from octobert.cache import file_version
 from octobert.errors import InputError
 from octobert.model.base import Model
 from octobert.model.building import build_model
-from octobert.model.reader import Reader
+from octobert.model.prior import LanguagePrior
 from octobert.model.vocabulary import Experience, Taught
 from octobert.settings import ModelSettings
-from octobert.storage import atomic, validated
+from octobert.storage import atomic, fingerprint, validated
 
 FORMAT = 2  # format 1 is the same, without a word head's experience and taught words
 MODEL_FILE = "model.safetensors"
 
 
-def write_tensors(path: Path, tensors: dict[str, Tensor], facts: dict[str, Any]) -> None:
+def write_tensors(path: str | Path, tensors: dict[str, Tensor], facts: dict[str, Any]) -> None:
     on_host = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
     with atomic(path) as scratch:
         save_file(on_host, scratch, {"octobert": json.dumps({"format": FORMAT, **facts})})
 
 
-def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
+def read_tensors(path: str | Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
     try:
         with safe_open(path, "pt") as file:
             facts = json.loads((file.metadata() or {}).get("octobert", "{}"))
@@ -39,6 +42,18 @@ def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
     if facts["format"] not in range(1, FORMAT + 1):
         raise InputError(f"{path}: has format {facts['format']}, and we read 1 to {FORMAT}")
     return tensors, facts
+
+
+def weights_key(path: Path) -> str:
+    """A name for what a model file computes. The states that `learn` stores are no part of it."""
+    return _weights_key(path, file_version(path))
+
+
+@cache
+def _weights_key(path: Path, version: tuple[int, ...]) -> str:
+    tensors, facts = read_tensors(path)
+    own = {name: t for name, t in tensors.items() if not name.startswith("word_head.experience.")}
+    return fingerprint(facts.get("model"), hashlib.sha256(save(own)).hexdigest())
 
 
 def own_weights(model: Model) -> dict[str, Tensor]:
@@ -72,9 +87,9 @@ def save_model(model: Model, path: str | Path) -> None:
     write_tensors(Path(path), own_weights(model), facts)
 
 
-def read_model(path: Path) -> Model:
+def read_model(path: str | Path) -> Model:
     """The model of a model file or a checkpoint, in evaluation mode."""
-    tensors, facts = read_tensors(path)
+    tensors, facts = read_tensors(path := Path(path))
     settings = validated(ModelSettings, facts.get("model"), str(path))
     model = build_model(settings, tensors.get("word_head.vocabulary"))
     restore_weights(model, tensors, path)
@@ -85,7 +100,7 @@ def read_model(path: Path) -> Model:
     try:
         if reader := facts.get("reader"):
             model.word_head.experience = Experience(
-                Reader(*reader), **part("word_head.experience.")
+                LanguagePrior(*reader), **part("word_head.experience.")
             )
         if words := facts.get("taught"):
             model.word_head.taught = Taught(words, **part("word_head.taught."))

@@ -13,8 +13,8 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
 from octobert.data.tokens import load_tokenizer
+from octobert.hub import load_transformer
 from octobert.model.backbone import Backbone
-from octobert.model.hub import load_transformer
 from octobert.model.layers import Memory, full_precision, padding_bias
 from octobert.settings import ModelSettings, TextSettings
 

@@ -7,9 +7,9 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
-from octobert.model.kernels import attend, dropout
 from octobert.settings import ModelSettings
 
 
@@ -35,10 +35,18 @@ def _placed(states: Tensor, positions: Tensor | None) -> Tensor:
     return states if positions is None else states + positions
 
 
+def attend(query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None, rate: float) -> Tensor:
+    """Scaled dot-product attention. On a CPU the plain formula beats torch's fused kernel."""
+    if rate or query.device.type != "cpu":
+        return F.scaled_dot_product_attention(query, key, value, bias, rate)
+    scores = (query * query.shape[-1] ** -0.5) @ key.mT
+    return (scores if bias is None else scores.add_(bias)).softmax(dim=-1) @ value
+
+
 class Attention(nn.Module):
     def __init__(self, settings: ModelSettings) -> None:
         super().__init__()
-        self.heads, self.dropout = settings.heads, settings.dropout
+        self.heads, self.dropout, self.attend = settings.heads, settings.dropout, attend
         self.query = nn.Linear(settings.width, settings.width)
         self.key = nn.Linear(settings.width, settings.width)
         self.value = nn.Linear(settings.width, settings.width)
@@ -54,7 +62,7 @@ class Attention(nn.Module):
             )
         )
         bias = None if memory.bias is None else memory.bias.to(query.dtype)
-        read = attend(query, key, value, bias, self.dropout if self.training else 0.0)
+        read = self.attend(query, key, value, bias, self.dropout if self.training else 0.0)
         return self.output(read.transpose(1, 2).flatten(2))
 
 
@@ -64,6 +72,7 @@ class Layer(nn.Module):
     def __init__(self, settings: ModelSettings, decoder: bool) -> None:
         super().__init__()
         self.pre_norm, self.dropout_rate = settings.pre_norm, settings.dropout
+        self.drop: Callable[[Tensor, float], Tensor] = F.dropout
         self.self_attention = Attention(settings)
         self.self_norm = nn.LayerNorm(settings.width)
         if decoder:
@@ -100,7 +109,7 @@ class Layer(nn.Module):
         return self.contract(self.dropout(wide)).view_as(states)
 
     def dropout(self, states: Tensor) -> Tensor:
-        return dropout(states, self.dropout_rate if self.training else 0.0)
+        return self.drop(states, self.dropout_rate if self.training else 0.0)
 
     def _residual(self, x: Tensor, norm: nn.Module, block: Callable[[Tensor], Tensor]) -> Tensor:
         if self.pre_norm:

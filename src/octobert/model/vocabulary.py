@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from octobert.model.reader import Reader
+from octobert.model.prior import LanguagePrior
 
 
 class Experience(nn.Module):
@@ -18,7 +18,7 @@ class Experience(nn.Module):
     states: Tensor  # (N, D) float16
     counts: Tensor  # (V,) how often pre-training met each row's token
 
-    def __init__(self, reader: Reader, states: Tensor, counts: Tensor) -> None:
+    def __init__(self, reader: LanguagePrior, states: Tensor, counts: Tensor) -> None:
         super().__init__()
         self.reader = reader
         self.register_buffer("states", states)

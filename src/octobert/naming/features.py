@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 from itertools import groupby
 from pathlib import Path
 
@@ -12,13 +12,15 @@ from numpy.typing import NDArray
 from torch import Tensor
 from tqdm import tqdm
 
-from octobert.data.features import content_hash
+from octobert.cache import cached
 from octobert.data.images import View, cut
+from octobert.data.keys import content_hash
 from octobert.data.photographs import open_image
+from octobert.hub import revision_of
 from octobert.model.backbone import Backbone
 from octobert.naming.referents import Referent
 from octobert.settings import NamingSettings
-from octobert.storage import atomic, fingerprint
+from octobert.storage import fingerprint
 
 POSITIONS = ("left", "top", "right", "bottom", "area", "image shape", "off centre")
 SHARD, BATCH = 1024, 32  # regions in a file, and in a pass through the backbone
@@ -36,17 +38,18 @@ def region_features(
 ) -> NDArray[np.float32]:
     """(regions, channels + 7). The crops' part is kept in `folder`, so a stopped call resumes."""
     backbone = cache(lambda: Backbone(settings.backbone).to(device))
+    made_by = settings.backbone, revision_of(settings.backbone.name), settings.crop
+
+    def pool(own: Sequence[Referent]) -> NDArray[np.float16]:
+        batches = _crops(own, settings.crop).split(BATCH)
+        pooled = torch.cat([backbone()(b.to(device)).mean(dim=(1, 2)) for b in batches])
+        return pooled.half().cpu().numpy()
+
     shards = []
     for start in tqdm(range(0, len(referents), SHARD), "Region features", leave=False, delay=3):
         own = referents[start : start + SHARD]
-        contents = [(content_hash(referent.picture), referent.box) for referent in own]
-        path = folder / "crops" / f"{fingerprint(settings.backbone, settings.crop, contents)}.npy"
-        if not path.exists():
-            batches = _crops(own, settings.crop).split(BATCH)
-            pooled = torch.cat([backbone()(b.to(device)).mean(dim=(1, 2)) for b in batches])
-            with atomic(path) as scratch:
-                np.save(scratch, pooled.half().cpu().numpy())
-        shards.append(np.load(path))
+        key = fingerprint(made_by, [(content_hash(r.picture), r.box) for r in own])
+        shards.append(cached(folder / "crops" / f"{key}.npy", partial(pool, own)))
     positions = [position_features(referent) for referent in referents]
     return np.hstack([np.concatenate(shards), positions], dtype=np.float32)
 

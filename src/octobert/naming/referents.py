@@ -5,9 +5,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Set
 from typing import NamedTuple
 
+from octobert.boxes import enclosing
 from octobert.data.records import Box, Caption, Picture
 from octobert.data.words import word_list, words_in
-from octobert.evaluation.metrics import enclosing
 
 RELATIONAL = re.compile(
     r"\b(below|above|between|not|behind|under|underneath|next to"

@@ -31,8 +31,9 @@ PLACES = (
 Entry = tuple[str, list[str], Box, tuple[int, int]]  # ID_REGION, expressions, corners, image size
 
 
-def read_referit(folder: Path) -> list[Referent]:
+def read_referit(folder: str | Path) -> list[Referent]:
     """Every region of a listed image. Any number of the photographs may be absent."""
+    folder = Path(folder)
     if not ((folder / EXPRESSIONS).exists() or (folder / GAMES).exists()):
         raise InputError(f"{folder}: holds neither {EXPRESSIONS} nor {GAMES}")
     splits = _read_splits(folder)

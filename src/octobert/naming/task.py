@@ -10,12 +10,12 @@ import numpy as np
 
 from octobert.config import Profile
 from octobert.errors import InputError
-from octobert.materials import Materials
 from octobert.naming.features import region_features
 from octobert.naming.models import Array
 from octobert.naming.referents import Referent, commonest_names, names_of, referents_of
 from octobert.naming.referit import object_nouns, read_referit
 from octobert.naming.vectors import Vectors, embedding_vectors, read_vectors, spacy_vectors
+from octobert.pipeline.data import StudyData
 
 IRREGULAR = {"man": "men", "woman": "women", "child": "children", "person": "people"}
 
@@ -59,7 +59,7 @@ class Task:
         )
 
 
-def build_task(study: Materials) -> Task:
+def build_task(study: StudyData) -> Task:
     """The task on ReferIt if `naming.referit` is set, and otherwise on the study's own corpus."""
     settings = study.profile.naming
     found = read_referit(settings.referit) if settings.referit else referents_of(study.captions)

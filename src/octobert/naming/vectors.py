@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from octobert.data.tokens import load_tokenizer
 from octobert.errors import InputError
-from octobert.model.hub import load_transformer
+from octobert.hub import load_transformer
 
 Vectors = dict[str, NDArray[np.float32]]
 Entry = tuple[str, str, NDArray[np.float32]]  # a place in the file, a word as spelt, its vector
@@ -24,11 +24,12 @@ LINE = re.compile(r'\s*"?([^\s,;"]+)"?[^\S\t]*([\t,;]|[^\S\t])(.*)', re.DOTALL)
 NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|nan|-?inf", re.IGNORECASE)
 
 
-def read_vectors(path: Path, words: Iterable[str]) -> Vectors:
+def read_vectors(path: str | Path, words: Iterable[str]) -> Vectors:
     """`.bin` is word2vec's binary format, and any other file is text. Both may end in `.gz`.
 
     An entry in another letter case counts only if the word has none of its own.
     """
+    path = Path(path)
     wanted = set(words)
     binary = path.name.lower().removesuffix(".gz").endswith(".bin")
     vectors: Vectors = {}

@@ -11,13 +11,13 @@ from IPython import get_ipython
 from IPython.display import HTML, Markdown, display
 from matplotlib.figure import Figure
 
-from octobert.data.corpus import GENERATED
+from octobert.data.readers.corpus import GENERATED
 from octobert.errors import InputError
 from octobert.evaluation.predictions import Prediction
 from octobert.evaluation.scoring import score, score_differences
+from octobert.pipeline.study import Study
 from octobert.report.style import plain_log_ticks, use_style
 from octobert.report.tables import HEADINGS, format_score, save_table
-from octobert.study import Study
 
 PARAMETERS = ("profile", "data", "out", "seed", "overrides")
 

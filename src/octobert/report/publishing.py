@@ -9,9 +9,9 @@ from typing import Any
 import nbformat
 
 from octobert.analysis.claims import EFFECTS, add_effects, read_effects
-from octobert.places import ROOT
+from octobert.paths import ROOT
+from octobert.pipeline.study import Study
 from octobert.storage import atomic, read_text
-from octobert.study import Study
 
 SAME_STUDY = ("world", "gova", "model", "training")
 BY_STAGE = ("notebook_seconds", "notebook_commits", "notebook_devices", "training_seconds")

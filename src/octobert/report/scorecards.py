@@ -5,10 +5,10 @@ from collections.abc import Iterable, Mapping
 import pandas as pd
 
 from octobert.analysis.claims import ENDS, add_effects, read_claims, read_effects, scorecard
-from octobert.places import ROOT
+from octobert.paths import ROOT
+from octobert.pipeline.study import Study
 from octobert.report.notebook import display_table, say
-from octobert.storage import fingerprint, read_text
-from octobert.study import Study
+from octobert.storage import read_text
 
 PUBLISHED = ROOT / "figures"
 PHOTOGRAPHS = "flickr-cpu"
@@ -24,12 +24,22 @@ SECTIONS = {
 }
 
 
+def _settings_keys(study: Study) -> pd.Series:
+    """For each claim, a name for the data and the settings that its effect depends on."""
+    keys = {notebook: study.key(sections) for notebook, sections in SECTIONS.items()}
+    return read_claims()["notebook"].map(keys)
+
+
 def record(study: Study, claim: str, interval: pd.Series) -> None:
     """Keep a claim's effect, given as its value and the two ends of its interval."""
-    sections = SECTIONS[read_claims().loc[claim, "notebook"]] | {"world"}
-    settings = fingerprint(study.profile.shareable(sections), study.corpus.counts())
-    row = {"claim": claim, "settings": settings, "seed": study.profile.seed}
+    row = {"claim": claim, "settings": _settings_keys(study)[claim], "seed": study.profile.seed}
     add_effects(pd.DataFrame([row | dict(zip(ENDS, interval, strict=True))]), study.figures)
+
+
+def own_effects(study: Study) -> pd.DataFrame:
+    """The effects in the study's folder that were measured on its own data and settings."""
+    effects = read_effects(study.figures)
+    return effects[effects["settings"] == effects["claim"].map(_settings_keys(study))]
 
 
 def format_effect(row: pd.Series, name: str = "effect") -> str:
@@ -55,7 +65,7 @@ def claims_table(cards: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
 
 def show_claims(study: Study, notebook: str) -> None:
     """A notebook's claims: the paper's effect, this run's, and ours on photographs."""
-    effects = read_effects(study.figures)
+    effects = own_effects(study)
     cards = {
         f"This run ({study.profile.name})": scorecard(
             effects[effects["seed"] == study.profile.seed]

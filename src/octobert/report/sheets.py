@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from io import BytesIO
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 from matplotlib.figure import Figure
 
@@ -12,9 +12,6 @@ from octobert.data.records import Caption
 from octobert.errors import InputError
 from octobert.report.drawing import draw_boxes, draw_caption, shrunk, wrapped
 from octobert.report.style import PREDICTED_BOX
-
-if TYPE_CHECKING:  # `inspect` should not have to wait for torch to load
-    from octobert.predict import Answer
 
 
 def save_picture(figure: Figure, target: str | Path | BytesIO) -> None:
@@ -34,8 +31,8 @@ def draw_samples(captions: Sequence[Caption]) -> Figure:
     return figure
 
 
-def draw_answer(answer: "Answer") -> Figure:
-    """The picture with the answer's boxes, beside the probabilities of its words."""
+def draw_answer(answer: Any) -> Figure:
+    """The picture with the boxes of a `predict.Answer`, beside the probabilities of its words."""
     figure = Figure(figsize=(6.4, 3.8), dpi=100, layout="constrained")
     axes, bars = figure.subplots(1, 2, width_ratios=[5, 2])
     width, height = upright_size(answer.image)

@@ -3,26 +3,22 @@
 import seaborn as sns
 from matplotlib.figure import Figure
 
+from octobert.pipeline.variants import TABLE
+
 BLUE, ORANGE, GREEN, RED = "#0072B2", "#E69F00", "#009E73", "#D55E00"
 PINK, SKY, GREY, BLACK = "#CC79A7", "#56B4E9", "#777777", "#000000"
 PALETTE = [BLUE, ORANGE, GREEN, RED, PINK, SKY, GREY]
 GOLD_BOX, PREDICTED_BOX = ORANGE, BLUE
+_NAMED = {"blue": BLUE, "orange": ORANGE, "green": GREEN, "red": RED, "pink": PINK, "sky": SKY}
+_NAMED |= {"grey": GREY, "black": BLACK}
 
 # Each row of a table: its label, and the colour that it keeps in every figure.
 _MODELS = {
-    "octobert": ("OctoBERT", BLUE),
+    **{name: (variant.label, _NAMED[variant.colour]) for name, variant in TABLE.items()},
     "checkpoint": ("Loaded checkpoint", BLUE),
-    "without-g": ("OctoBERT w/o G", ORANGE),
-    "without-g-ft": ("OctoBERT w/o G (FT)", ORANGE),
     "octobert-short": ("OctoBERT", BLUE),
-    "without-init": ("OctoBERT w/o Init", GREEN),
-    "without-init-g-ft": ("OctoBERT w/o Init, w/o G (FT)", GREEN),
-    "without-o": ("OctoBERT w/o O", PINK),
-    "text-only": ("Text-only", BLACK),
-    "localiser": ("Localiser alone", RED),
     "localiser-told": ("Localiser, told the word", RED),
     "produce-and-localize": ("Produce-and-Localize", RED),
-    "detect-and-recognize": ("Detect-and-Recognize", SKY),
     "wrong-image": ("Control: wrong image", GREY),
     "whole-image-box": ("Control: whole-image box", GREY),
     "unigram-guess": ("Control: unigram guess", GREY),

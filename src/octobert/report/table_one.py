@@ -4,11 +4,12 @@ from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
+from octobert.cache import fetch, store
 from octobert.evaluation.predictions import Prediction
+from octobert.pipeline.study import Study
 from octobert.report.style import LABELS
 from octobert.report.tables import HEADINGS, format_score, published, save_table, score_row, whole
-from octobert.storage import atomic, fingerprint
-from octobert.study import Study
+from octobert.storage import fingerprint
 
 PUBLISHED_STEPS = 150_000
 
@@ -33,14 +34,11 @@ def table_rows(
 
 def update_table_1(study: Study, part: str, rows: pd.DataFrame) -> pd.DataFrame:
     """Write the table with these rows, the profile's other parts and the published rows."""
-    settings = study.profile.model_dump(
-        exclude={"runtime", "few_shot", "predictors", "naming", "fast_mapping"}
-    )
-    folder = study.cache / f"table-1-{fingerprint(settings, study.data_key)}"
-    with atomic(folder / f"{part}.csv") as scratch:
-        rows.to_csv(scratch, index=False)
-    text = dict.fromkeys(["model", "label", "source"], str)
-    parts = [pd.read_csv(path, converters=text) for path in sorted(folder.glob("[!.]*.csv"))]
+    sections = {"checkpoint", "gova", "model", "training", "experiments", "baselines"}
+    folder = study.cache / f"table-1-{fingerprint(study.profile.seed, study.key(sections))}"
+    store(folder / f"{part}.json", {"weights": study.weights(), "rows": rows.to_dict("list")})
+    kept = filter(None, map(fetch, sorted(folder.glob("[!.]*.json"))))
+    parts = [pd.DataFrame(own["rows"]) for own in kept if study.has_weights(own["weights"])]
     paper = published("table_1")
     paper["label"] = paper["model"].map(LABELS)
     paper.loc[paper["model"].isin(["octobert", "without-g-ft"]), "steps"] = PUBLISHED_STEPS

@@ -9,7 +9,7 @@ import pandas as pd
 
 from octobert.evaluation.predictions import Prediction
 from octobert.evaluation.scoring import score_intervals
-from octobert.places import ROOT
+from octobert.paths import ROOT
 
 HEADINGS = {
     "g_hr@1_all": "G-HR@1",
@@ -69,16 +69,18 @@ def as_latex(text: object) -> str:
     return f"{{}}{line}" if line.startswith(("[", "*")) else line  # or it would join the \\ above
 
 
-def save_csv(table: pd.DataFrame, path: Path) -> None:
+def save_csv(table: pd.DataFrame, path: str | Path) -> None:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    path = Path(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     inert = table.replace(FORMULA, r"'\1", regex=True)
     inert = inert.rename(columns=lambda name: re.sub(FORMULA, r"'\1", str(name)))
     inert.to_csv(path, index=False, float_format="%.5g")
 
 
-def save_table(numbers: pd.DataFrame, text: pd.DataFrame, folder: Path, name: str) -> None:
+def save_table(numbers: pd.DataFrame, text: pd.DataFrame, folder: str | Path, name: str) -> None:
     """`numbers` as CSV, and `text` as Markdown and LaTeX."""
+    folder = Path(folder)
     save_csv(numbers, folder / f"{name}.csv")
     text = text.astype(object).fillna("").map(str).rename(columns=str)
     markdown = text.map(plain).rename(columns=plain).to_markdown(index=False, disable_numparse=True)

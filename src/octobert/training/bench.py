@@ -15,18 +15,18 @@ from tqdm import tqdm
 
 from octobert.config import Profile, load_profile
 from octobert.data.batches import Batch
-from octobert.data.corpus import read_corpus, source_of
-from octobert.data.features import FeatureCache
+from octobert.data.generated.world import generate_world
+from octobert.data.readers.corpus import read_corpus, source_of
 from octobert.data.records import Caption
-from octobert.data.stream import Stream
 from octobert.data.tokens import Tokeniser, count_tokens
-from octobert.data.world import generate_world
 from octobert.errors import InputError
+from octobert.features.images import FeatureCache
 from octobert.model.losses import count_targets
 from octobert.model.octobert import OctoBERT
-from octobert.training.learner import Learner
-from octobert.training.plain import PlainLearner, PlainOctoBERT, PlainStream
-from octobert.training.team import Team, describe_device
+from octobert.training.distributed import ProcessGroup, describe_device
+from octobert.training.plain import PlainOctoBERT, PlainStream, PlainTrainer
+from octobert.training.step import Trainer
+from octobert.training.stream import Stream
 
 # On a CPU a step of 128 captions at the paper's sizes would take the plain side many minutes.
 CPU_IMAGES, CPU_BATCH, CPU_PLAIN_MICRO_BATCH = 12, 30, 4
@@ -40,7 +40,7 @@ def bench(
 ) -> dict[str, Any]:
     """Captions per second of both steps on one device. Without `data`, on generated scenes."""
     settings = load_profile(profile, overrides)
-    team = Team(settings.runtime)
+    team = ProcessGroup(settings.runtime)
     with TemporaryDirectory() as folder:
         cache = Path(folder)
         captions = _captions(data, cache)
@@ -79,7 +79,12 @@ class _Workload:
     """One epoch over all the captions of a seeded sample of the images."""
 
     def __init__(
-        self, profile: Profile, captions: list[Caption], images: int | None, team: Team, cache: Path
+        self,
+        profile: Profile,
+        captions: list[Caption],
+        images: int | None,
+        team: ProcessGroup,
+        cache: Path,
     ) -> None:
         self.team, self.profile, self.plain_profile = team, profile, profile
         cached, on_cpu = profile.model.image.square is not None, team.device.type == "cpu"
@@ -109,16 +114,16 @@ class _Workload:
             self.features.fill(chosen, team.device)
         self.steps = self._epoch(Stream(self.examples, self.profile, self.features))
         self.captions = sum(len(batch.ids) for step in self.steps for batch in step)
-        self.tuned = Learner(OctoBERT(profile.model, self.vocabulary), self.profile, team)
+        self.tuned = Trainer(OctoBERT(profile.model, self.vocabulary), self.profile, team)
         self.matmul_gflops: list[float] = []  # sampled between the timed steps
 
     def race(self, plain: bool = True) -> dict[str, float]:
         """Each side's seconds. They take turns, so that a slow spell of the machine hits both."""
-        sides: dict[str, tuple[Learner, list[list[Batch]]]] = {"tuned": (self.tuned, self.steps)}
+        sides: dict[str, tuple[Trainer, list[list[Batch]]]] = {"tuned": (self.tuned, self.steps)}
         if plain:
             model = PlainOctoBERT(self.profile.model, self.vocabulary)
             stream = PlainStream(self.examples, self.plain_profile, self.features)
-            sides["plain"] = PlainLearner(model, self.profile, self.team), self._epoch(stream)
+            sides["plain"] = PlainTrainer(model, self.profile, self.team), self._epoch(stream)
         for learner, steps in sides.values():
             # A GPU tunes its kernels for each new shape. A CPU needs only its memory touched.
             for batches in steps if self.team.device.type == "cuda" else [steps[0][:1]]:
@@ -141,7 +146,7 @@ class _Workload:
         return [stream[step] for step in range(len(self.examples) // stream.settings.batch_size)]
 
 
-def _update(learner: Learner, batches: list[Batch]) -> None:
+def _update(learner: Trainer, batches: list[Batch]) -> None:
     learner.update(0, batches, count_targets(batches))
 
 

@@ -9,7 +9,7 @@ from torch.distributed.elastic.multiprocessing.api import SignalException
 from torch.distributed.elastic.multiprocessing.errors import ChildFailedError
 from torch.distributed.run import main as torchrun
 
-from octobert.training.team import stop_requests
+from octobert.training.distributed import stop_requests
 
 
 def launch(arguments: list[str], processes: int) -> None:

@@ -11,13 +11,13 @@ import torch.nn.functional as F
 from octobert.config import Profile
 from octobert.data.batches import Batch
 from octobert.data.images import whole_view
-from octobert.data.stream import Group, Slot, Stream
-from octobert.model.kernels import stock_kernels
 from octobert.model.octobert import OctoBERT
 from octobert.model.output import Output
-from octobert.training.learner import Learner
+from octobert.training.cpu_kernels import stock_kernels
+from octobert.training.distributed import ProcessGroup
 from octobert.training.optimisers import build_optimisers
-from octobert.training.team import Team
+from octobert.training.step import Trainer
+from octobert.training.stream import Group, Slot, Stream
 
 
 class PlainStream(Stream):
@@ -44,7 +44,7 @@ class PlainOctoBERT(OctoBERT):
         return output._replace(word_logits=output.word_logits[batch.hidden])
 
 
-class PlainLearner(Learner):
-    def __init__(self, model: PlainOctoBERT, profile: Profile, team: Team) -> None:
+class PlainTrainer(Trainer):
+    def __init__(self, model: PlainOctoBERT, profile: Profile, team: ProcessGroup) -> None:
         super().__init__(model, profile.changed({"runtime.compile": False}), team)
         self.optimisers = build_optimisers(model, profile.training, fused=False)

@@ -22,6 +22,15 @@ class Run:
     folder: Path
 
     @property
+    def key(self) -> str:
+        """The end of its folder's name, which stands for its settings and data."""
+        return self.folder.name.rpartition("-")[2]
+
+    @property
+    def settings_file(self) -> Path:
+        return self.folder / "settings.yml"
+
+    @property
     def model_file(self) -> Path:
         return self.folder / MODEL_FILE
 
@@ -59,7 +68,7 @@ class Run:
 
     def probes(self) -> pd.DataFrame:
         """What was measured at log-spaced steps, one row each."""
-        return pd.DataFrame(_records(self.probe_file)).set_index("step")
+        return pd.DataFrame(_records(self.probe_file)).groupby("step").first()
 
     def record(self, values: dict[str, Any], probe: bool = False) -> None:
         with (self.probe_file if probe else self.log_file).open("a", encoding="utf-8") as file:

@@ -15,17 +15,17 @@ from tqdm import tqdm
 
 from octobert.config import Profile
 from octobert.data.batches import Batch
-from octobert.data.features import FeatureCache
-from octobert.data.stream import Stream
 from octobert.data.tokens import Example
 from octobert.errors import InputError, TrainingError
+from octobert.features.images import FeatureCache
 from octobert.model.base import Model
 from octobert.model.files import save_model
 from octobert.model.losses import count_targets
-from octobert.training.learner import Learner
+from octobert.training.distributed import ProcessGroup, ignore_stop_signals, stop_requests
 from octobert.training.optimisers import learning_rates
 from octobert.training.runs import Run
-from octobert.training.team import Team, ignore_stop_signals, stop_requests
+from octobert.training.step import Trainer
+from octobert.training.stream import Stream
 
 Measure = Callable[[Model], dict[str, float]]
 PROBES_PER_DECADE = 5
@@ -55,16 +55,16 @@ def log_spaced(last: int) -> set[int]:
 
 def train(job: Job) -> None:
     """Train into the job's run, from its checkpoint if it has one."""
-    team = Team(job.profile.runtime)
+    team = ProcessGroup(job.profile.runtime)
     stream = Stream(job.examples, job.profile, job.features, team.rank, team.size)
     torch.manual_seed(job.profile.seed)
-    learner = Learner(job.start(), job.profile, team)
+    learner = Trainer(job.start(), job.profile, team)
     with job.run.writing() if team.leads else nullcontext():
         _Loop(job, learner).complete(stream)
 
 
 class _Loop:
-    def __init__(self, job: Job, learner: Learner) -> None:
+    def __init__(self, job: Job, learner: Trainer) -> None:
         run, key, profile = self.run, self.key, self.profile = job.run, job.key, job.profile
         self.job, self.learner, self.team = job, learner, learner.team
         self.snapshots = profile.training.snapshot_steps
@@ -78,7 +78,8 @@ class _Loop:
             raise TrainingError(f"{run.folder}: every machine must share this folder")
         if self.team.leads:
             run.rewind(self.done)
-            profile.save(run.folder / "settings.yml")
+            if not (self.done and run.settings_file.exists()):
+                profile.save(run.settings_file)
 
     def complete(self, stream: Stream) -> None:
         runtime, steps = self.profile.runtime, len(stream)

@@ -1,0 +1,55 @@
+"""What the commands share."""
+
+import argparse
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pydantic_core import to_json
+
+from octobert.config import load_profile, parse_assignments
+
+if TYPE_CHECKING:
+    from octobert.model.base import Model
+    from octobert.pipeline.study import Study
+
+Arguments = argparse.Namespace
+
+
+def show(args: Arguments, document: Mapping[str, Any], text: str | None = None) -> None:
+    """Print one result. JSON has no infinity or NaN, so they become null."""
+    if args.json:
+        print(json.dumps(json.loads(to_json(document, inf_nan_mode="null"))))
+    else:
+        print(text or "\n".join(f"{name}: {value}" for name, value in document.items()))
+
+
+def open_study(args: Arguments) -> "Study":
+    overrides = parse_assignments(args.set)
+    load_profile(args.profile, overrides)  # a typo should not have to wait for torch to load
+    from octobert.pipeline.study import Study
+
+    return Study(args.profile, args.data, args.out, args.seed, overrides)
+
+
+def open_model(args: Arguments) -> "Model":
+    from octobert.model.loading import SHIPPED, load_model
+    from octobert.training.distributed import choose_device
+
+    return load_model(args.model or SHIPPED).to(choose_device("auto"))
+
+
+def add_command(
+    commands: Any, name: str, action: Any, purpose: str, profile: str = ""
+) -> argparse.ArgumentParser:
+    own = commands.add_parser(name, help=purpose, description=purpose)
+    own.set_defaults(action=action)
+    own.add_argument("--json", action="store_true", default=argparse.SUPPRESS, help="print JSON")
+    if profile:
+        own.add_argument("--profile", default=profile, help=f"name or .yml file ({profile})")
+        own.add_argument("--data", type=Path, metavar="DIR", help="a corpus")
+        own.add_argument(
+            "--set", action="append", default=[], metavar="KEY=VALUE", help="change a setting"
+        )
+    return own

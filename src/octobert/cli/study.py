@@ -1,0 +1,93 @@
+"""The commands that run a study, or prepare for one."""
+
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from octobert.config import load_profile, parse_assignments
+from octobert.errors import InputError
+from octobert.paths import runs_folder
+from octobert.pipeline.variants import VARIANTS
+from octobert.storage import read_text
+
+if TYPE_CHECKING:
+    pass
+
+from octobert.cli.common import Arguments, add_command, open_study, show
+
+
+def run_reproduce(args: Arguments) -> None:
+    study = open_study(args)
+    from octobert.reproduce import reproduce
+
+    written = reproduce(study, args.only, args.publish)
+    tables = "".join(f"\n{read_text(path)}\n" for path in written if path.name == "table_1.md")
+    text = f"{tables}Tables and figures are in {study.figures}\nThe report is {study.report}"
+    show(args, {"figures": study.figures, "report": study.report}, text)
+
+
+def run_train(args: Arguments) -> None:
+    study = open_study(args)
+    run = study.train(args.variant, args.from_step, args.until_step)
+    from octobert.training.distributed import is_leader
+
+    if is_leader():
+        if args.variant == "octobert" and run.finished:
+            study.teachable()
+        log = run.log()
+        step = args.until_step or int(log.index[-1])
+        final = run.finished and step == log.index[-1]
+        logged = log.loc[step].dropna().to_dict() if step in log.index else {}
+        model = run.model_file if final else run.snapshot_file(step)
+        show(args, {"model": model, "step": step, **logged})
+
+
+def run_inspect(args: Arguments) -> None:
+    from octobert.pipeline.inspection import inspect
+
+    corpus, faults, samples = inspect(args.folder, load_profile(args.profile).model)
+    counts, notes = corpus.counts(), corpus.notes
+    lines = [f"{count:>9,} {name}" for name, count in counts.items()]
+    for note, count in notes.items():
+        lines += [f"{count:>9,} {note}", f"{'':9}   first: {notes.where[note][0]}"]
+    sheet = (args.draw or runs_folder() / "samples.png") if samples else None
+    if sheet:
+        from octobert.report.sheets import draw_samples, save_picture
+
+        save_picture(draw_samples(samples), sheet)
+        lines.append(f"Check the boxes in {sheet}")
+    report = {"notes": notes, "where": notes.where, "faults": faults, "sheet": sheet}
+    show(args, counts | report, "\n".join(lines))
+    if faults:
+        raise InputError("\n".join([f"{len(faults):,} faults would stop a run:", *faults[:20]]))
+
+
+def run_bench(args: Arguments) -> None:
+    from octobert.training.bench import bench
+
+    show(args, bench(args.data, args.profile, parse_assignments(args.set), args.images))
+
+
+def add_commands(commands: Any) -> None:
+    command = partial(add_command, commands)
+    reproduce = command("reproduce", run_reproduce, "run the notebooks", "demo")
+    reproduce.add_argument(
+        "--only", action="append", default=[], metavar="NOTEBOOK", help="such as 03 or pretraining"
+    )
+    reproduce.add_argument("--publish", action="store_true", help="update the tracked results")
+    kinds = "; ".join(f"{name}: {meaning}" for name, meaning in VARIANTS.items())
+    train = command("train", run_train, "pre-train one model, with no notebook", "demo")
+    train.add_argument("--variant", default="octobert", choices=VARIANTS, metavar="V", help=kinds)
+    train.add_argument("--from-step", type=int, help="the snapshot that a fine-tuning starts from")
+    train.add_argument("--until-step", type=int, help="the snapshot to pause at")
+    for own in (reproduce, train):
+        own.add_argument("--out", type=Path, metavar="DIR", help="for results (runs/PROFILE)")
+        own.add_argument("--seed", type=int, help="short for --set seed=SEED")
+
+    inspect = command("inspect", run_inspect, "check a corpus, and draw some of it")
+    inspect.add_argument("folder", type=Path, metavar="CORPUS", help="a folder, .json or .jsonl")
+    inspect.add_argument("--draw", type=Path, metavar="PNG", help="for samples (runs/samples.png)")
+    inspect.add_argument("--profile", default="flickr-cpu", help="whose limits apply (flickr-cpu)")
+
+    bench = command("bench", run_bench, "time the plain and the tuned training step", "paper")
+    bench.add_argument("--images", type=int, help="how many images' captions to time")

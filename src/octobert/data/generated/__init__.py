@@ -1,0 +1,1 @@
+"""The generated world, which needs no download."""

@@ -1,0 +1,93 @@
+"""Laying out and drawing the generated world's scenes."""
+
+import random
+from collections.abc import Callable
+from typing import NamedTuple
+
+from PIL import Image, ImageDraw, ImageOps
+
+from octobert.data.generated.catalogue import COLOURS, KIND_WEIGHTS, KINDS, Kind, silhouettes
+
+PixelBox = tuple[int, int, int, int]
+# The longer side of a thing, as a share of the scene's. Middling things have no size word.
+SIZES = {"small": (0.17, 0.21), None: (0.26, 0.32), "large": (0.39, 0.47)}
+
+
+class Cluster(NamedTuple):
+    """One to three things of the same kind, colour and size."""
+
+    kind: Kind
+    colour: str
+    size: str | None
+    boxes: list[PixelBox]
+
+
+def lay_out(side: int, rng: random.Random) -> list[Cluster]:
+    """Up to four clusters that do not overlap, no two alike in both kind and colour."""
+    scene: list[Cluster] = []
+    for _ in range(rng.choice([2, 2, 3, 3, 4])):
+        kind, colour = _next_look(scene, rng)
+        if any((kind, colour) == (other.kind, other.colour) for other in scene):
+            continue
+        count = rng.choices([1, 2, 3], [16, 3, 1])[0]
+        size = rng.choice(list(SIZES) if count == 1 else ["small", None])
+        shape = silhouettes()[kind.name]
+        boxes: list[PixelBox] = []
+        for _ in range(count):
+            scale = side * rng.uniform(*SIZES[size]) / max(shape.size)
+            taken = [box for cluster in scene for box in cluster.boxes] + boxes
+            width, height = round(shape.width * scale), round(shape.height * scale)
+            boxes += _free_place(width, height, side, taken, rng)
+        if boxes:
+            scene.append(Cluster(kind, colour, size, boxes))
+    return scene
+
+
+def _next_look(scene: list[Cluster], rng: random.Random) -> tuple[Kind, str]:
+    """Often a distractor: the same kind, a kind that looks like it, or the same colour."""
+    kind, colour = rng.choices(KINDS, KIND_WEIGHTS)[0], rng.choice(list(COLOURS))
+    chance = rng.random()
+    if not scene or chance > 0.36:
+        return kind, colour
+    other = rng.choice(scene)
+    if chance < 0.12:
+        return other.kind, colour
+    if chance < 0.24:
+        return rng.choice([alike for alike in KINDS if alike.look == other.kind.look]), colour
+    return kind, other.colour
+
+
+def _free_place(
+    width: int, height: int, side: int, taken: list[PixelBox], rng: random.Random
+) -> list[PixelBox]:
+    """A box clear of all others, or nothing if the scene is too full."""
+    for _ in range(30):
+        x, y = rng.randint(0, side - width), rng.randint(0, side - height)
+        if all(x > x1 or x + width < x0 or y > y1 or y + height < y0 for x0, y0, x1, y1 in taken):
+            return [(x, y, x + width, y + height)]
+    return []
+
+
+def draw(scene: list[Cluster], side: int, rng: random.Random) -> Image.Image:
+    """The things, in varied shades, on a pale ground with a varied amount of clutter."""
+
+    def pale(low: int, high: int) -> tuple[int, ...]:
+        level = rng.randint(low, high)
+        return tuple(level + rng.randint(-9, 9) for _ in range(3))
+
+    image = Image.new("RGB", (side, side), pale(222, 246))
+    pen = ImageDraw.Draw(image)
+    pen.rectangle((0, rng.randint(side // 3, side), side, side), pale(205, 235))
+    marks: list[Callable[..., None]] = [pen.ellipse, pen.rectangle, pen.line]
+    for _ in range(rng.randint(0, 10)):
+        x, y = rng.randrange(side), rng.randrange(side)
+        extent = x, y, x + rng.randint(2, side // 6), y + rng.randint(2, side // 6)
+        rng.choice(marks)(extent, pale(170, 215))
+    for cluster in scene:
+        for x0, y0, x1, y1 in cluster.boxes:
+            mask = silhouettes()[cluster.kind.name].resize((x1 - x0, y1 - y0))
+            shade = tuple(
+                max(0, min(255, c + rng.randint(-16, 16))) for c in COLOURS[cluster.colour]
+            )
+            image.paste(shade, (x0, y0), ImageOps.mirror(mask) if rng.random() < 0.5 else mask)
+    return image

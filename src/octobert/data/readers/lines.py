@@ -1,0 +1,83 @@
+"""Our own corpus format: JSON Lines, with one caption a line. `docs/corpus.md` describes it."""
+
+import json
+import os
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from octobert.data.readers.entries import Annotation, Entry, Side, Span, SplitName
+from octobert.data.records import Box, Caption
+from octobert.data.spelling import respell
+from octobert.errors import InputError, located
+from octobert.storage import atomic, read_json_lines
+
+
+class LinePhrase(BaseModel):
+    model_config = ConfigDict(allow_inf_nan=False)
+
+    text: str | None = None
+    span: Span | None = None
+    boxes: list[Box]
+
+
+class Line(BaseModel):
+    model_config = ConfigDict(allow_inf_nan=False)
+
+    format: Literal[1] = 1
+    image: str
+    caption: str
+    phrases: list[LinePhrase]  # required, so that a misspelt key cannot lose every box
+    size: tuple[Side, Side] | None = None
+    split: SplitName = None
+
+
+def read_lines(path: str | Path) -> Iterator[Entry]:
+    path = Path(path)
+    for number, line in read_json_lines(path, Line):
+        place = f"{path}, line {number}"
+        with located(place):
+            spans = [_span(phrase, line.caption) for phrase in line.phrases]
+        annotations = [
+            Annotation(place, box, [span])
+            for phrase, span in zip(line.phrases, spans, strict=True)
+            for box in phrase.boxes
+        ]
+        yield Entry(path, place, line.image, line.caption, line.size, line.split, annotations)
+
+
+def write_lines(captions: Iterable[Caption], path: str | Path) -> None:
+    """Write any corpus's captions, of the photographs that are present, in this format."""
+    path = Path(path)
+    with atomic(path) as scratch, scratch.open("w", encoding="utf-8") as file:
+        for caption in captions:
+            if (picture := caption.picture).path is None:
+                continue
+            phrases = [
+                {"text": caption.text[a:b], "span": [a, b], "boxes": [*map(picture.to_pixels, own)]}
+                for a, b, own in caption.phrases
+            ]
+            line = {"format": 1, "image": os.path.relpath(picture.path, path.parent)}
+            size = [picture.width, picture.height]
+            rest = {"caption": caption.text, "size": size, "split": picture.split}
+            print(json.dumps({**line, **rest, "phrases": phrases}, ensure_ascii=False), file=file)
+
+
+def _span(phrase: LinePhrase, caption: str) -> Span:
+    wanted = respell(phrase.text or "").text
+    if phrase.span:
+        found = caption[slice(*phrase.span)]
+        if wanted and respell(found).text.lower() != wanted.lower():
+            raise InputError(f"the span {list(phrase.span)} holds {found!r}, not {phrase.text!r}")
+        return phrase.span
+    if not wanted:
+        raise InputError("a phrase needs its `text` or its `span`")
+    spelt = respell(caption)
+    uses = list(re.finditer(rf"(?i)(?<!\S){re.escape(wanted)}(?!\S)", spelt.text))
+    if len(uses) != 1:
+        advice = ", so give its `span`" if uses else ""
+        raise InputError(f"the caption has {phrase.text!r} {len(uses)} times{advice}")
+    return spelt.typed_span(*uses[0].span())

@@ -1,0 +1,1 @@
+"""What the frozen encoders compute, kept on disk for all variants, seeds and lessons."""

@@ -1,0 +1,109 @@
+"""The cache of frozen image features, and augmentation that works on features."""
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from tqdm import tqdm
+
+from octobert.cache import cached, fetch, store
+from octobert.data.images import read_pixels, whole_view
+from octobert.data.keys import content_hash
+from octobert.data.records import Picture
+from octobert.hub import revision_of
+from octobert.model.backbone import Backbone
+from octobert.settings import Augmentation, ModelSettings
+from octobert.storage import fingerprint
+
+
+class FeatureCache:
+    """One float16 file of (rows, columns, channels) per picture, named after the picture's bytes.
+
+    Filling it can be stopped and resumed. The first grids that are read stay in memory, up to
+    `HELD_BYTES`, so callers must not change them.
+    """
+
+    TASK = "Image features"
+    HELD_BYTES = 2**28
+
+    def __init__(self, folder: Path, settings: ModelSettings) -> None:
+        self.settings = settings
+        backbone = settings.backbone
+        key = fingerprint(backbone, revision_of(backbone.name), settings.image.square)
+        self.folder = folder / f"features-{key}"
+        self._paths: dict[Path | None, Path] = {}
+        self._held: dict[Path, Tensor] = {}
+
+    def __getitem__(self, picture: Picture) -> Tensor:
+        path = self._path(picture)
+        if path in self._held:
+            return self._held[path]
+        grid = torch.from_numpy(
+            cached(path, lambda: self.encoder(torch.device("cpu"))([picture])[0].half().numpy())
+        )
+        if len(self._held) * grid.nbytes < self.HELD_BYTES:
+            self._held[path] = grid
+        return grid
+
+    def fill(self, pictures: Iterable[Picture], device: torch.device) -> int:
+        """Compute the features that are missing or damaged, and say how many were."""
+        missing = [p for p in dict.fromkeys(pictures) if fetch(self._path(p)) is None]
+        if not missing:
+            return 0
+        encode = self.encoder(device)
+        size = 8 if device.type == "cpu" else 64
+        for start in tqdm(range(0, len(missing), size), self.TASK, leave=False):
+            chunk = missing[start : start + size]
+            for picture, grid in zip(chunk, encode(chunk).half().cpu(), strict=True):
+                store(self._path(picture), grid.contiguous().numpy())
+        return len(missing)
+
+    def encoder(self, device: torch.device) -> Callable[[list[Picture]], Tensor]:
+        backbone, image = Backbone(self.settings.backbone).to(device), self.settings.image
+        return lambda chunk: backbone(
+            torch.stack([read_pixels(p, whole_view(p, image)) for p in chunk]).to(device)
+        )
+
+    def _path(self, picture: Picture) -> Path:
+        if picture.path not in self._paths:
+            self._paths[picture.path] = self.folder / f"{content_hash(picture)}.npy"
+        return self._paths[picture.path]
+
+
+def augment_grid(
+    grid: Tensor,
+    boxes: list[NDArray[np.float32]],
+    sided: bool,
+    settings: Augmentation,
+    rng: np.random.Generator,
+) -> tuple[Tensor, list[NDArray[np.float32]]]:
+    """Shift and mirror a grid of cached features, with the boxes of each of its captions.
+
+    The grid's edge is repeated into the gap that a shift leaves. A box at that edge stretches with
+    it, and a shift that would push most of a box out of the picture is not made.
+    """
+    if not (settings.shift or settings.mirror or settings.channel_dropout):
+        return grid, boxes
+    rows, columns, channels = grid.shape
+    cell = np.array([1 / columns, 1 / rows] * 2, np.float32)
+    dx, dy = rng.integers(-settings.shift, settings.shift + 1, size=2)
+    before = np.concatenate(boxes)
+    at_edge = np.hstack([before[:, :2] < cell[:2] / 2, before[:, 2:] > 1 - cell[2:] / 2])
+    shift = cell * np.array([dx, dy, dx, dy], np.float32)
+    stretches = at_edge & (shift * [1, 1, -1, -1] > 0)
+    after = np.where(stretches, before, before + shift).clip(0, 1)
+    if (after[:, 2:] - after[:, :2] < (before[:, 2:] - before[:, :2]) / 2).any():
+        after, dx, dy = before, 0, 0
+    row = (np.arange(rows) - dy).clip(0, rows - 1)
+    column = (np.arange(columns) - dx).clip(0, columns - 1)
+    if rng.random() < settings.mirror and not sided:
+        column = column[::-1]
+        after = np.stack([1 - after[:, 2], after[:, 1], 1 - after[:, 0], after[:, 3]], axis=1)
+    grid = torch.from_numpy(grid.numpy()[row[:, None], column])
+    if settings.channel_dropout:
+        kept = (rng.random(channels) >= settings.channel_dropout) / (1 - settings.channel_dropout)
+        grid *= torch.from_numpy(kept).to(grid.dtype)
+    return grid, np.split(after, np.cumsum([len(own) for own in boxes])[:-1])

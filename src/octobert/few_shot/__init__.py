@@ -1,0 +1,1 @@
+"""Learning new words: the paper's lessons, and our own method of fitting only their output rows."""

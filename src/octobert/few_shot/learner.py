@@ -1,0 +1,49 @@
+"""Few-shot experiments on one pre-trained model, each kept on disk as it finishes."""
+
+from collections.abc import Sequence
+
+from octobert.data.keys import content_hash
+from octobert.data.records import Cloze
+from octobert.evaluation.predictions import Prediction
+from octobert.few_shot.lessons import Lesson, lesson_profile, teach
+from octobert.few_shot.rehearsal import rehearse
+from octobert.model.base import Model
+from octobert.pipeline.study import Study
+
+
+class FewShotLearner:
+    """A variant that takes every lesson afresh, from its weights after pre-training."""
+
+    def __init__(self, study: Study, variant: str) -> None:
+        self.study, self.variant = study, variant
+        self._loaded: tuple[str, Model] | None = None
+
+    @property
+    def model(self) -> Model:
+        if self._loaded is None or self._loaded[0] != self.study.model_key(self.variant):
+            model = self.study.model(self.variant).to(self.study.device)
+            self._loaded = self.study.model_key(self.variant), model
+        return self._loaded[1]
+
+    def after(
+        self, lesson: Lesson, tests: Sequence[Cloze], told: Sequence[str] = ()
+    ) -> list[Prediction]:
+        """Its predictions after a lesson. One with no pairs teaches nothing.
+
+        If it is `told` the new words, it takes the lesson as `rehearse` gives it.
+        """
+        study = self.study
+        maker: list[object] = [study.model_key(self.variant)]
+        if lesson.pairs:
+            pairs = [(content_hash(picture), text) for picture, text in lesson.pairs]
+            settings = lesson_profile(study.profile, lesson).training
+            maker += [pairs, settings.model_dump(exclude_defaults=True), *told]
+
+        def make() -> list[Prediction]:
+            if not lesson.pairs:
+                return study.test(self.model, tests)
+            if told:
+                return study.test(rehearse(self.model, lesson, told, study), tests)
+            return study.test(teach(self.model, lesson, study.profile, study.features), tests)
+
+        return study.remembered(maker, tests, make)

@@ -1,0 +1,94 @@
+"""Few-shot learning (section 4.2): MLM alone, on pictures and captions with no boxes."""
+
+import copy
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import torch
+
+from octobert.config import Profile
+from octobert.data.records import Caption, Cloze, Picture
+from octobert.data.tokens import Tokeniser
+from octobert.errors import TrainingError
+from octobert.features.images import FeatureCache
+from octobert.model.base import Model
+from octobert.model.losses import count_targets
+from octobert.training.distributed import ProcessGroup
+from octobert.training.step import Trainer
+from octobert.training.stream import Stream
+
+
+class Pair(NamedTuple):
+    """All that a few-shot learner is given. It is not even told which word is the new one."""
+
+    picture: Picture
+    text: str
+
+
+class Lesson(NamedTuple):
+    pairs: list[Pair]
+    steps: int
+    rate: float
+    mask_rate: float  # of every token alike
+
+
+def first_shots(shots: Sequence[Cloze], word: str, count: int, skip: int = 0) -> list[Cloze]:
+    """`count` shots of a word, after its first `skip`. If they run out, they start again."""
+    own = [shot for shot in shots if shot.word == word]
+    return [own[(skip + place) % len(own)] for place in range(min(count, len(own)))]
+
+
+def first_pairs(
+    shots: Sequence[Cloze], words: Iterable[str], count: int, skip: int = 0
+) -> list[Pair]:
+    """The `first_shots` of each word, stripped of their annotations."""
+    chosen = (shot for word in words for shot in first_shots(shots, word, count, skip))
+    return [Pair(shot.picture, shot.caption.text) for shot in chosen]
+
+
+def lesson_profile(profile: Profile, lesson: Lesson) -> Profile:
+    """Pre-training's settings, with the lesson's and without all that needs boxes."""
+    before = profile.training
+    training = {
+        "steps": lesson.steps,
+        "stop": 1,
+        "snapshots": [],
+        "drops": [],
+        "batch_size": min(profile.few_shot.batch_size, len(lesson.pairs)),
+        "captions_per_image": 1,
+        "bucket_batches": 0,
+        "augmentation.crop": 0,  # with no box to keep, it could cut the thing out
+        "mask_other": lesson.mask_rate,
+        "weights": {"l1": 0, "giou": 0, "position": 0, "contrastive": 0},
+        "rate": lesson.rate,
+        "text_rate": lesson.rate * before.text_rate / before.rate,
+    }
+    return profile.changed({"training": training, "runtime.compile": False})
+
+
+def teach(model: Model, lesson: Lesson, profile: Profile, features: FeatureCache | None) -> Model:
+    """A copy of the model that has taken the lesson, with a fresh optimiser."""
+    profile = lesson_profile(profile, lesson)
+    captions = [Caption(picture, text, ()) for picture, text in lesson.pairs]
+    stream = Stream(Tokeniser(model.settings).examples(captions), profile, features)
+    return take_lesson(trainable_copy(model), lesson, [stream])
+
+
+def trainable_copy(model: Model) -> Model:
+    frozen = {id(p): p for p in model.parameters() if not p.requires_grad}  # shared, not copied
+    return copy.deepcopy(model, frozen)
+
+
+def take_lesson(model: Model, lesson: Lesson, streams: Sequence[Stream]) -> Model:
+    """Each step adds up a batch of every stream, under that stream's own losses."""
+    profile = streams[0].profile
+    learner = Trainer(model, profile, ProcessGroup(profile.runtime))
+    torch.manual_seed(profile.seed)
+    for step in range(lesson.steps):
+        for stream in streams:
+            batches = stream[step]
+            learner.accumulate(batches, count_targets(batches), stream.settings)
+        learner.descend(step)
+    if not learner.finite():
+        raise TrainingError(f"Few-shot learning diverged at rate {lesson.rate}: see few_shot.rates")
+    return model.eval()

@@ -1,1 +1,0 @@
-"""Our extension: teaching words in seconds, by fitting only their rows of the word head."""

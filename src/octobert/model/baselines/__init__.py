@@ -1,0 +1,1 @@
+"""The rivals and ablations that are not OctoBERT with other settings."""

@@ -1,0 +1,229 @@
+"""What a profile's models train and are tested on, each part built on first use.
+
+corpus → GOVA splits → tokens and frozen image features
+"""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from filelock import FileLock, Timeout
+from numpy.typing import NDArray
+from torch import Tensor
+
+from octobert.cache import file_hash
+from octobert.config import load_profile, map_leaves, without_folder
+from octobert.data.generated.world import generate_world
+from octobert.data.gova import Gova, curate
+from octobert.data.keys import content_hash
+from octobert.data.readers.corpus import read_corpus, source_of
+from octobert.data.records import Caption, Corpus
+from octobert.data.tagging import tag_captions
+from octobert.data.tokens import Example, Tokeniser, count_tokens
+from octobert.data.words import check_spelling
+from octobert.errors import InputError, OctobertError
+from octobert.features.images import FeatureCache
+from octobert.features.regions import RegionCache
+from octobert.hub import revision_of
+from octobert.model.loading import locate_model
+from octobert.paths import runs_folder
+from octobert.pipeline.inspection import note_crowded
+from octobert.settings import BLOBS, DetectorSettings, ModelSettings
+from octobert.storage import fingerprint
+from octobert.training.distributed import choose_device
+
+
+class StudyData:
+    """A profile with its data folder, and the folder `out` that receives everything it makes."""
+
+    def __init__(
+        self,
+        profile: str | Path = "demo",
+        data: str | Path | None = None,
+        out: str | Path | None = None,
+        seed: int | None = None,
+        overrides: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.profile = load_profile(profile, overrides)
+        if seed is not None:
+            self.profile = self.profile.changed({"seed": seed})
+        name, generated = self.profile.name, self.profile.world is not None
+        if generated and data:
+            raise InputError(
+                f"The {name} profile generates its scenes and reads no data folder. "
+                f"For {data}, use the profile flickr-cpu, own or paper."
+            )
+        if not generated and not data:
+            raise InputError(f"The {name} profile needs --data: Flickr30K Entities, or your corpus")
+        self.data = Path(data).expanduser().resolve() if data else None
+        self.out = Path(out).expanduser().resolve() if out else runs_folder() / name
+        self.cache, self.figures = self.out / "cache", self.out / "figures"
+        self.report = self.out / "report" / "index.html"
+        self.device = choose_device(self.profile.runtime.device)
+        self._regions: dict[DetectorSettings, FeatureCache] = {}
+
+    @property
+    def source(self) -> str:
+        return source_of(self.data)
+
+    @cached_property
+    def corpus(self) -> Corpus:
+        if self.data is not None:
+            return note_crowded(read_corpus(self.data), self.profile.model)
+        assert self.profile.world is not None
+        with self._building():
+            return generate_world(self.profile.world, self.cache)
+
+    @cached_property
+    def captions(self) -> list[Caption]:
+        """The tagged captions of the photographs that are present."""
+        present = [caption for caption in self.corpus.captions if caption.picture.path]
+        if not present:
+            raise InputError(f"{self.data}: none of the annotated photographs is there")
+        with self._building():
+            return tag_captions(present, self.cache)
+
+    @cached_property
+    def gova(self) -> Gova:
+        check_spelling(self.profile.gova, self.corpus.captions)
+        return curate(self.captions, self.profile.gova)
+
+    @cached_property
+    def tokeniser(self) -> Tokeniser:
+        return Tokeniser(self.profile.model)
+
+    @cached_property
+    def examples(self) -> list[Example]:
+        return self.tokeniser.examples(self.gova.pretraining)
+
+    @cached_property
+    def token_counts(self) -> NDArray[np.int64]:
+        return count_tokens(self.examples, len(self.tokeniser))
+
+    @cached_property
+    def vocabulary(self) -> Tensor:
+        """The sorted token ids that the word head predicts. No test caption has a say in them."""
+        if self.profile.model.vocabulary == "tokenizer":
+            return torch.arange(len(self.tokeniser))
+        gova = self.gova
+        shots = self.tokeniser.examples([shot.caption for shot in gova.shots + gova.tuning_shots])
+        words = [self.tokeniser.word_ids(word) for word in gova.seen + gova.unseen + gova.tuning]
+        ids = [self.token_counts.nonzero()[0], *(shot.ids[1:-1] for shot in shots)]
+        ids += map(np.array, words)
+        return torch.from_numpy(np.unique(np.concatenate(ids)))
+
+    @cached_property
+    def features(self) -> FeatureCache | None:
+        """Cached backbone features, if the profile sees every image at one fixed size."""
+        if self.profile.model.image.square is None:
+            return None
+        return self._filled(FeatureCache(self.cache, self.profile.model))
+
+    def features_for(self, settings: ModelSettings) -> FeatureCache | None:
+        """What a model reads in place of pixels, if anything."""
+        own = self.profile.model
+        if settings.detector:
+            if settings.detector not in self._regions:
+                self._regions[settings.detector] = self._filled(
+                    RegionCache(self.cache, settings, self.features)
+                )
+            return self._regions[settings.detector]
+        same_eyes = (own.backbone, own.image) == (settings.backbone, settings.image)
+        return self.features if same_eyes and settings.sees else None
+
+    @cached_property
+    def data_key(self) -> str:
+        """A name for the pre-training data."""
+        captions = self.gova.pretraining
+        pictures = dict.fromkeys(caption.picture for caption in captions)
+        return fingerprint(
+            [(caption.picture.id, caption.text, caption.phrases) for caption in captions],
+            [content_hash(picture) for picture in pictures],
+            self.vocabulary.tolist(),
+        )
+
+    @cached_property
+    def corpus_key(self) -> str:
+        """A name for every caption, box and photograph."""
+        return fingerprint(
+            [
+                (p.id, p.split, p.width, p.height, p.path and content_hash(p))
+                for p in self.corpus.pictures
+            ],
+            [(c.picture.id, c.text, c.phrases) for c in self.corpus.captions],
+        )
+
+    def key(self, sections: set[str] | None = None) -> str:
+        """A name for the corpus and some sections of the profile: by default all that can change
+        a result, but for the seed. Files and hub models count by their content.
+        """
+        left_out = {"name", "seed", "runtime"}
+        settings = self.profile.model_dump(
+            include=sections, exclude=left_out, exclude_defaults=True
+        )
+        if settings.get("checkpoint"):
+            settings["checkpoint"] = locate_model(settings["checkpoint"])
+        return fingerprint(self.corpus_key, map_leaves(settings, _by_content))
+
+    def revisions(self) -> dict[str, str | None]:
+        """Each hub model that the profile names, with its commit if that is pinned."""
+        own, rivals = self.profile.model, self.profile.baselines
+        parts = own.backbone, own.text, rivals.language_model, self.profile.naming.backbone
+        names = {part.name for part in parts} | {
+            rivals.detector.name,
+            rivals.producer,
+            rivals.localiser,
+        }
+        return {
+            map_leaves(n, without_folder): revision_of(n)
+            for n in sorted(filter(None, names - {BLOBS}))
+        }
+
+    def profile_file(self) -> Path:
+        """The settings in force, overrides included, as a file that another process can load."""
+        path = self.cache / f"profile-{fingerprint(self.profile)}.yml"
+        self.profile.save(path)
+        return path
+
+    def _filled(self, cache: FeatureCache) -> FeatureCache:
+        pictures = [caption.picture for caption in self.captions]
+        with self._building():
+            cache.fill(pictures, self.device)
+        return cache
+
+    @contextmanager
+    def exclusively(self) -> Iterator[None]:
+        """Hold `out` against a second command that would write the same tables."""
+        lock = self._lock(self.out)
+        try:
+            lock.acquire(timeout=0)
+        except Timeout:
+            raise OctobertError(
+                f"{self.out}: another `reproduce` is writing there. Wait, or give another --out."
+            ) from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def _building(self) -> FileLock:
+        """Processes that share `out` take turns, and the later ones find the work done."""
+        return self._lock(self.cache)
+
+    def _lock(self, folder: Path) -> FileLock:
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(f"{self.out}: cannot write there ({error.strerror})") from error
+        return FileLock(folder / ".lock")
+
+
+def _by_content(setting: Any) -> Any:
+    if isinstance(setting, Path) and setting.exists():
+        return setting.name, file_hash(setting)
+    named = isinstance(setting, str) and "/" in setting
+    return revision_of(setting) or setting if named else setting

@@ -1,0 +1,59 @@
+"""Executing one notebook through papermill, in a kernel that gets the time to save if stopped."""
+
+import os
+import signal
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import papermill
+from jupyter_client import AsyncKernelManager, LocalProvisioner
+from jupyter_client.kernelspec import KernelSpecManager
+from jupyter_core.utils import run_sync
+from nbclient.exceptions import DeadKernelError
+
+from octobert.errors import OctobertError
+from octobert.training.distributed import stop_requests
+
+
+def execute(notebook: Path, target: Path, parameters: dict[str, Any]) -> None:
+    try:
+        _run_in_kernel(notebook, target, parameters)
+    except papermill.PapermillExecutionError as error:
+        opening = error.source.strip().partition("\n")[0]
+        raise OctobertError(
+            f"{notebook.name} failed in cell In [{error.exec_count}], which begins `{opening}`\n"
+            f"{error.ename}: {error.evalue}\nThe full trace is in {target}"
+        ) from error
+    except DeadKernelError as error:
+        raise OctobertError(
+            f"{notebook.name} was stopped or ran out of memory. The same command resumes."
+        ) from error
+
+
+def _run_in_kernel(notebook: Path, target: Path, parameters: dict[str, Any]) -> None:
+    """Ctrl-C and SIGTERM interrupt the cell. papermill itself would kill it within 5 seconds."""
+    # papermill passes both paths through str.format.
+    paths = (str(path).replace("{", "{{").replace("}", "}}") for path in (notebook, target))
+
+    def interrupt() -> None:
+        if isinstance(kernel.provisioner, LocalProvisioner) and kernel.provisioner.pgid:
+            os.killpg(kernel.provisioner.pgid, signal.SIGINT)
+
+    with TemporaryDirectory() as private:  # the kernel listens there, and on no TCP port
+        own = KernelSpecManager(kernel_dirs=[])  # this Python, whatever else is called python3
+        kernel = AsyncKernelManager(
+            transport="ipc", ip=f"{private}/kernel", kernel_spec_manager=own
+        )
+        with stop_requests(interrupt) as stopped:
+            try:
+                papermill.execute_notebook(
+                    *paths, parameters, progress_bar=False, stderr_file=sys.stderr, km=kernel
+                )
+            finally:
+                if kernel.has_kernel:
+                    run_sync(kernel.shutdown_kernel)(now=True)
+                if stopped.is_set():
+                    print("Stopped. The same command carries on from here.", file=sys.stderr)
+                    raise KeyboardInterrupt

@@ -1,0 +1,45 @@
+"""Which folder holds the run of some settings."""
+
+from pathlib import Path
+
+import yaml
+
+from octobert.cache import DAMAGED
+from octobert.config import Profile
+from octobert.hub import revision_of
+from octobert.settings import ModelSettings, TrainingSettings
+from octobert.storage import fingerprint
+from octobert.training.runs import Run
+
+
+def find_run(models: Path, variant: str, profile: Profile, data: str, start: str | None) -> Run:
+    """`data` names the pre-training data, and `start` the run and step that it begins from."""
+    model, wanted = profile.model, _deciding(profile.seed, profile.model, profile.training)
+    names = model.backbone.name, model.text.name, *([model.detector.name] if model.detector else [])
+    key = fingerprint(wanted, [revision_of(name) for name in names], data, start)
+    if not (folder := models / f"{variant}-{key}").exists():
+        for other in sorted(models.glob(f"{variant}-{'?' * len(key)}")):
+            if _release_0_1_settings(Run(other), data, start) == wanted:
+                return Run(other)
+    return Run(folder)
+
+
+def _deciding(seed: int, model: ModelSettings, training: TrainingSettings) -> str:
+    """What can change the weights. A setting that is left at its default changes no key."""
+    return fingerprint(
+        seed,
+        model.model_dump(exclude_defaults=True),
+        training.model_dump(exclude_defaults=True, exclude={"snapshots"}),
+    )
+
+
+def _release_0_1_settings(run: Run, data: str, start: str | None) -> str | None:
+    """Release 0.1 named a folder after every setting, so its name proves the data and the start."""
+    try:
+        saved = yaml.safe_load(run.settings_file.read_bytes())
+        seed, model, training = saved["seed"], saved["model"], saved["training"]
+        if fingerprint(seed, model, training, data, start) == run.key:
+            return _deciding(seed, ModelSettings(**model), TrainingSettings(**training))
+    except (*DAMAGED, yaml.YAMLError, KeyError, TypeError):
+        pass
+    return None

@@ -1,0 +1,249 @@
+"""A profile's models and their predictions, each made once and reused while its inputs stand.
+
+materials → training runs → predictions
+"""
+
+import copy
+import shutil
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from tempfile import mkdtemp
+
+import numpy as np
+
+from octobert.cache import cached, fetch, store
+from octobert.data.batches import Batch
+from octobert.data.keys import clozes_key
+from octobert.data.records import Cloze
+from octobert.data.tokens import Masked
+from octobert.errors import InputError, TrainingError
+from octobert.evaluation.cloze import cloze_batch, locate, take_tests
+from octobert.evaluation.controls import unigram_guess, whole_image_box, wrong_pictures
+from octobert.evaluation.hidden_states import gather_experience
+from octobert.evaluation.predictions import Prediction, write_predictions
+from octobert.evaluation.scoring import score
+from octobert.evaluation.unigram import unigram_kl
+from octobert.model.base import Model
+from octobert.model.building import build_model
+from octobert.model.files import MODEL_FILE, read_model, save_model, weights_key
+from octobert.model.loading import load_model
+from octobert.model.prior import LanguagePrior
+from octobert.pipeline.data import StudyData
+from octobert.pipeline.run_keys import find_run
+from octobert.pipeline.variants import ABLATIONS, parent_of, variant_profile
+from octobert.storage import atomic, fingerprint
+from octobert.training.distributed import count_processes, under_torchrun
+from octobert.training.launcher import launch
+from octobert.training.runs import Run
+from octobert.training.stream import mask_tokens
+from octobert.training.trainer import Job, train
+
+WATCHED = ("hr@1", "log_ppl", "iou_all", "g_hr@1_all", "log_g_ppl_all")  # during training
+PROBED_CAPTIONS = 128
+
+
+class Study(StudyData):
+    """A profile with its data folder, and the folder `out` that receives everything it makes.
+
+    A model is named by a variant and a `step` of pre-training, by default the last. For a variant
+    that is fine-tuned from another, it is the step of the snapshot that the fine-tuning starts at.
+    """
+
+    @property
+    def short_step(self) -> int:
+        """The step at which the ablations and the stand-in baselines stop."""
+        return self.profile.training.step_at(self.profile.experiments.short)
+
+    def run(self, variant: str = "octobert", step: int | None = None) -> Run:
+        """Where a variant trains. Other settings or data give another folder."""
+        profile, parent = variant_profile(self.profile, variant), parent_of(variant)
+        step = self._step(variant, step)
+        start = fingerprint(self.run(parent).key, step) if parent else None
+        return find_run(self.out / "models", variant, profile, self.data_key, start)
+
+    def train(
+        self, variant: str = "octobert", step: int | None = None, until: int | None = None
+    ) -> Run:
+        """Train a variant, resume it, or find it finished. It pauses at the snapshot `until`."""
+        profile, run = variant_profile(self.profile, variant), self.run(variant, step)
+        pause = None if self._kept(variant, until) == profile.training.last_step else until
+        if parent := parent_of(variant):
+            self._follow_parent(run, parent, step)
+        if run.reached(pause):
+            if pause and not run.snapshot_file(pause).exists():
+                self._remake_snapshot(variant, pause)
+            return run
+        features = self.features_for(profile.model)
+        processes = count_processes(profile.runtime)
+        if processes > 1 and not under_torchrun():
+            arguments = [f"--profile={self.profile_file()}", f"--variant={variant}"]
+            arguments += [f"--data={self.data}"] if self.data else []
+            arguments += [f"--from-step={step}"] if step else []
+            arguments += [f"--until-step={pause}"] if pause else []
+            launch(["train", f"--out={self.out}", *arguments], processes)
+            if not run.reached(pause):
+                raise TrainingError("Training stopped early, for the reason that it printed above")
+            return run
+        job = Job(
+            name=variant,
+            run=run,
+            key=run.key,
+            profile=profile,
+            examples=self.examples,
+            features=features,
+            start=lambda: self.model(parent, step) if parent else self.untrained(variant),
+            validate=self._validate,
+            probe=self._probe if variant in ABLATIONS else None,
+            pause=pause,
+        )
+        train(job)
+        return run
+
+    def untrained(self, variant: str = "octobert") -> Model:
+        """A variant as its training starts, with the pre-trained encoders that it loads."""
+        settings = variant_profile(self.profile, variant).model
+        return build_model(settings, self.vocabulary if settings.vocabulary == "corpus" else None)
+
+    def model(self, variant: str | None = None, step: int | None = None) -> Model:
+        """A trained variant. By default, the profile's `checkpoint` or else our own OctoBERT."""
+        if variant is None and self.profile.checkpoint:
+            return load_model(self.profile.checkpoint)
+        return read_model(self.model_file(variant or "octobert", step))
+
+    def model_file(self, variant: str, step: int | None = None) -> Path:
+        """Where `model(variant, step)` is, once this call has trained it."""
+        step = self._step(variant, step)
+        if parent_of(variant) or step == self._step(variant, None):
+            return self.train(variant, step).model_file
+        return self.train(variant, until=step).snapshot_file(step)
+
+    def teachable(self) -> Model:
+        """Our OctoBERT, with the stored states that `learn` needs. They join its model file."""
+        model, training = self.model("octobert").to(self.device), self.profile.training
+        # A trial of a few steps should not spend longer on this than it did on training.
+        affordable = max(training.last_step * training.batch_size // 10, 100)
+        count = min(self.profile.fast_mapping.experience, affordable)
+        captions, known = self.gova.pretraining, model.word_head.experience
+        released = self.profile.baselines.language_model
+        reader, counts = LanguagePrior(released.name, released.layers), self.token_counts
+        if known is None or (len(known.states), known.reader) != (count, reader):
+            experience = gather_experience(model, captions, counts, self.features, reader, count)
+            model.word_head.experience = experience.to(self.device)
+            save_model(model, self.run().model_file)
+        return model
+
+    def model_key(self, variant: str, step: int | None = None) -> str:
+        """A name for the weights of `model(variant, step)`, which this trains if need be."""
+        return fingerprint(self.run(variant, step).key, weights_key(self.model_file(variant, step)))
+
+    def weights(self) -> dict[str, str]:
+        """All the models that have been trained so far, each with a name for its weights."""
+        files = [*self.out.glob(f"models/*/{MODEL_FILE}"), *self.out.glob("models/*/step-*")]
+        return {path.relative_to(self.out).as_posix(): weights_key(path) for path in files}
+
+    def has_weights(self, weights: Mapping[str, str]) -> bool:
+        """Whether none of some earlier `weights()` has been deleted or trained again."""
+        return weights.items() <= self.weights().items()
+
+    def test(self, model: Model, tests: Sequence[Cloze], wrong: bool = False) -> list[Prediction]:
+        """A model's predictions. With `wrong`, it is shown another test's picture."""
+        return take_tests(
+            model.to(self.device),
+            tests,
+            self.features_for(model.settings),
+            wrong_pictures(tests) if wrong else None,
+            self.profile.runtime.micro_batch,
+        )
+
+    def locate(self, model: Model, tests: Sequence[Cloze]) -> list[Prediction]:
+        """A model's boxes for each test's word, which it is shown."""
+        features = self.features_for(model.settings)
+        return locate(model.to(self.device), tests, features, self.profile.runtime.micro_batch)
+
+    def predictions(
+        self, variant: str, tests: Sequence[Cloze], step: int | None = None
+    ) -> list[Prediction]:
+        """A trained variant's predictions, from the disk if they were made before."""
+        maker = self.model_key(variant, step)
+        return self.remembered(maker, tests, lambda: self.test(self.model(variant, step), tests))
+
+    def remembered(
+        self, maker: object, tests: Sequence[Cloze], make: Callable[[], list[Prediction]]
+    ) -> list[Prediction]:
+        """The result of `make`, kept under the tests and under `maker`: all else it depends on."""
+        path = self.cache / "predictions" / f"{fingerprint(maker, clozes_key(tests))}.json"
+        return [Prediction(**own) for own in cached(path, lambda: [p.model_dump() for p in make()])]
+
+    def controls(self, model: Model, tests: Sequence[Cloze]) -> dict[str, list[Prediction]]:
+        """The predictions that stand beside a model's own."""
+        vocabulary = model.word_head.vocabulary.cpu()
+        return {
+            "wrong-image": self.test(model, tests, wrong=True),
+            "whole-image-box": whole_image_box(tests),
+            "unigram-guess": unigram_guess(tests, self.tokeniser, self.token_counts, vocabulary),
+        }
+
+    def save_predictions(self, predictions: Sequence[Prediction], name: str) -> Path:
+        path = self.out / "predictions" / f"{name}.jsonl"
+        write_predictions(predictions, path)
+        return path
+
+    def _validate(self, model: Model) -> dict[str, float]:
+        # A whole RoBERTa is many times slower than the others, and its curve is not plotted.
+        stride = 10 if model.settings.architecture == "language" else 1
+        scores = score(self.test(model, self.gova.validation[::stride]))
+        return {name: scores[name] for name in WATCHED if name in scores}
+
+    def _probe(self, model: Model) -> dict[str, float]:
+        return {"unigram_kl": unigram_kl(model, self._probed(model), self.token_counts)}
+
+    def _probed(self, model: Model) -> list[Batch]:
+        items, size = self._masked_validation, self.profile.runtime.micro_batch
+        chunks = (items[start : start + size] for start in range(0, len(items), size))
+        features = self.features_for(model.settings)
+        return [cloze_batch(model, c, [m.example.picture for m in c], features) for c in chunks]
+
+    @cached_property
+    def _masked_validation(self) -> list[Masked]:
+        """Validation captions under pre-training's masks: the same for all variants and steps."""
+        captions = list(dict.fromkeys(test.caption for test in self.gova.validation))
+        rng, noise = np.random.default_rng(0), self.token_counts.nonzero()[0]
+        chosen = [captions[index] for index in rng.permutation(len(captions))[:PROBED_CAPTIONS]]
+        return [
+            mask_tokens(example, self.profile.training, self.tokeniser.mask_id, noise, rng)
+            for example in self.tokeniser.examples(chosen)
+        ]
+
+    def _step(self, variant: str, step: int | None) -> int:
+        return self._kept(parent_of(variant) or variant, step)
+
+    def _kept(self, variant: str, step: int | None) -> int:
+        settings = variant_profile(self.profile, variant).training
+        kept = sorted({*settings.snapshot_steps, settings.last_step})
+        if step is not None and step not in kept:
+            raise InputError(f"{variant} is kept at steps {kept}, and not at {step}")
+        return step or settings.last_step
+
+    def _follow_parent(self, run: Run, parent: str, step: int | None) -> None:
+        """A fine-tuning whose parent has since been trained again is put aside, and done anew."""
+        if run.finished and not self.run(parent).folder.exists():
+            return
+        start, record = self.model_key(parent, step), run.folder / "start.json"
+        with self._building():
+            if (before := fetch(record)) not in (None, start):
+                aside = mkdtemp(prefix=f"{run.folder.name}-superseded-", dir=run.folder.parent)
+                run.folder.replace(aside)
+            if before != start:
+                store(record, start)
+
+    def _remake_snapshot(self, variant: str, step: int) -> None:
+        """The run passed this step before it was asked to keep it, so train that far again."""
+        shorter, run = copy.copy(self), self.run(variant)
+        steps = variant_profile(self.profile, variant).training.steps
+        shorter.profile = self.profile.changed({"training.stop": step / steps})
+        again = shorter.train(variant)
+        if variant in ABLATIONS:
+            run.record({"step": step, **again.probes().loc[step]}, probe=True)
+        with atomic(run.snapshot_file(step)) as scratch:
+            shutil.copy(again.model_file, scratch)

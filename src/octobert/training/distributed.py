@@ -1,0 +1,97 @@
+"""The device, and the processes that train together."""
+
+import atexit
+import os
+import platform
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+from octobert.errors import InputError
+from octobert.settings import RuntimeSettings
+
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
+
+def under_torchrun() -> bool:
+    return "LOCAL_RANK" in os.environ
+
+
+def is_leader() -> bool:
+    """Whether this is the one process that logs, saves and reports."""
+    return not under_torchrun() or os.environ["RANK"] == "0"
+
+
+def choose_device(device: str) -> torch.device:
+    available = torch.cuda.is_available()
+    if device == "cuda" and not available:
+        raise InputError("runtime.device is cuda, but this build of torch finds no GPU")
+    if device == "cpu" or not available:
+        return torch.device("cpu")
+    return torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
+
+
+def describe_device(device: torch.device) -> str:
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    return f"{platform.machine()} CPU, {torch.backends.cpu.get_cpu_capability()}"
+
+
+def count_processes(settings: RuntimeSettings) -> int:
+    """How many processes to start on this machine. GPUs get one each at most."""
+    if choose_device(settings.device).type == "cpu":
+        return 1 if settings.processes == "auto" else settings.processes
+    gpus = torch.cuda.device_count()
+    return gpus if settings.processes == "auto" else min(settings.processes, gpus)
+
+
+class ProcessGroup:
+    """This process's place among those that torchrun started, or a group of one."""
+
+    def __init__(self, settings: RuntimeSettings) -> None:
+        self.device = choose_device(settings.device)
+        self.rank, self.size = 0, int(os.environ["WORLD_SIZE"]) if under_torchrun() else 1
+        self.leads = is_leader()
+        if self.size > 1:
+            if self.device.type == "cuda":
+                torch.cuda.set_device(self.device)
+            if not dist.is_initialized():
+                dist.init_process_group("nccl" if self.device.type == "cuda" else "gloo")
+                atexit.register(dist.destroy_process_group)
+            self.rank = dist.get_rank()
+            self._host_group = dist.new_group(backend="gloo")
+
+    def sum(self, values: Tensor) -> Tensor:
+        """Add up a CPU tensor over all processes. It travels beside the GPUs' queue."""
+        if self.size > 1:
+            dist.all_reduce(values, group=self._host_group)
+        return values
+
+
+@contextmanager
+def stop_requests(react: Callable[[], None] = lambda: None) -> Iterator[threading.Event]:
+    """Turn Ctrl-C and SIGTERM into an event, so that the trainer can save before it stops."""
+    requested = threading.Event()
+
+    def handle(*_: object) -> None:
+        requested.set()
+        react()
+
+    handled = STOP_SIGNALS if threading.current_thread() is threading.main_thread() else ()
+    before = {number: signal.signal(number, handle) for number in handled}
+    try:
+        yield requested
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def ignore_stop_signals(worker: int) -> None:
+    """A loader's workers must outlive the signal: the trainer shuts them down after saving."""
+    for number in STOP_SIGNALS:
+        signal.signal(number, signal.SIG_IGN)

@@ -1,0 +1,137 @@
+"""One optimisation step, on any device and any number of processes."""
+
+from collections import defaultdict
+from contextlib import nullcontext
+from inspect import signature
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+
+from octobert.config import Profile
+from octobert.data.batches import Batch
+from octobert.errors import InputError
+from octobert.model.base import Model
+from octobert.model.files import own_weights, read_tensors, restore_weights, write_tensors
+from octobert.model.layers import Layer
+from octobert.model.losses import weighted_sum
+from octobert.settings import TrainingSettings
+from octobert.training.cpu_kernels import use_cpu_kernels
+from octobert.training.distributed import ProcessGroup
+from octobert.training.optimisers import build_optimisers, learning_rates
+
+
+def choose_precision(precision: str, device: torch.device) -> torch.dtype:
+    if precision != "auto":
+        return getattr(torch, precision)
+    if device.type != "cuda":
+        return torch.float32
+    native = torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.bfloat16 if native else torch.float16
+
+
+class Trainer:
+    """A model with its optimisers."""
+
+    def __init__(self, model: Model, profile: Profile, team: ProcessGroup) -> None:
+        self.model, self.settings, self.team = model.to(team.device), profile.training, team
+        model.train()
+        self.dtype = choose_precision(self.settings.precision, team.device)
+        self.scaler = torch.amp.GradScaler(team.device.type, enabled=self.dtype == torch.float16)
+        self.optimisers = build_optimisers(model, self.settings, processes=team.size)
+        self.trainable = [p for p in model.parameters() if p.requires_grad]
+        if team.device.type == "cpu" and model.settings.dropout:
+            use_cpu_kernels(model)
+        if profile.runtime.compile:
+            # Layer by layer: they share their compiled code, and the batch's lists stay outside it.
+            for layer in model.modules():
+                if isinstance(layer, Layer):
+                    layer.compile(dynamic=True)
+        self.network: nn.Module = model
+        if team.size > 1:
+            # The buffers are constants, so they need no broadcast. Newer torch renamed that switch.
+            renamed = "forward_sync_buffers" in signature(DistributedDataParallel).parameters
+            fixed: dict[str, Any] = {
+                "forward_sync_buffers" if renamed else "broadcast_buffers": False
+            }
+            self.network = DistributedDataParallel(model, gradient_as_bucket_view=True, **fixed)
+
+    def update(self, step: int, batches: list[Batch], counts: Tensor) -> dict[str, Tensor]:
+        """Learn from this process's micro-batches, and return its share of each loss.
+
+        `counts` is `count_targets` of the global batch. Nothing here waits for a GPU except the
+        matcher's copy.
+        """
+        totals = self.accumulate(batches, counts, self.settings)
+        self.descend(step)
+        return totals
+
+    def accumulate(
+        self, batches: list[Batch], counts: Tensor, settings: TrainingSettings
+    ) -> dict[str, Tensor]:
+        """Add the gradients of some batches, under the losses that `settings` weighs."""
+        device = self.team.device
+        counts = counts.to(device, non_blocking=True)
+        totals: dict[str, Tensor] = defaultdict(lambda: torch.zeros((), device=device))
+        if not self.model.training:  # the walk over all modules is 2% of a small step
+            self.model.train()
+        for number, on_host in enumerate(batches, start=1):
+            batch = on_host.to(device)
+            with self._accumulating(number < len(batches)):
+                with torch.autocast(device.type, self.dtype, enabled=self.dtype != torch.float32):
+                    output = self.network(batch)
+                named = self.model.losses(output, batch, settings, counts)
+                named["loss"] = weighted_sum(named, settings.weights)
+                # The processes' gradients get averaged, but their shares should add up.
+                self.scaler.scale(named["loss"] * self.team.size).backward()
+            for name, value in named.items():
+                totals[name] += value.detach()
+        return dict(totals)
+
+    def finite(self) -> bool:
+        return bool(torch.stack([p.isfinite().all() for p in self.trainable]).all())
+
+    def save(self, path: Path, facts: dict[str, Any]) -> None:
+        """A checkpoint is a model file that also holds the optimisers' state."""
+        tensors = own_weights(self.model)
+        for number, optimiser in enumerate(self.optimisers):
+            for index, state in optimiser.state_dict()["state"].items():
+                tensors |= {f"optimiser/{number}/{index}/{k}": v for k, v in state.items()}
+        own = {"model": self.model.settings.model_dump(), "scaler": self.scaler.state_dict()}
+        write_tensors(path, tensors, own | facts)
+
+    def load(self, path: Path, key: str) -> dict[str, Any]:
+        """Resume from a checkpoint that was saved with this `key`, and return its facts."""
+        tensors, facts = read_tensors(path)
+        if facts.get("key") != key:
+            raise InputError(f"{path}: was made with other settings or data. Move it away.")
+        restore_weights(self.model, tensors, path)
+        states: list[dict[str, Any]] = [own.state_dict() | {"state": {}} for own in self.optimisers]
+        for name, tensor in tensors.items():
+            if name.startswith("optimiser/"):
+                _, number, index, field = name.split("/")
+                states[int(number)]["state"].setdefault(int(index), {})[field] = tensor.clone()
+        for optimiser, state in zip(self.optimisers, states, strict=True):
+            optimiser.load_state_dict(state)
+        if facts["scaler"]:
+            self.scaler.load_state_dict(facts["scaler"])
+        return facts
+
+    def _accumulating(self, more_to_come: bool) -> Any:
+        if more_to_come and isinstance(self.network, DistributedDataParallel):
+            return self.network.no_sync()
+        return nullcontext()
+
+    def descend(self, step: int) -> None:
+        main_rate, text_rate = learning_rates(step, self.settings)
+        for optimiser in self.optimisers:
+            self.scaler.unscale_(optimiser)
+            for group in optimiser.param_groups:
+                group["lr"] = text_rate if group.get("text") else main_rate
+        nn.utils.clip_grad_norm_(self.trainable, self.settings.clip)
+        for optimiser in self.optimisers:
+            self.scaler.step(optimiser)
+            optimiser.zero_grad()
+        self.scaler.update()

@@ -1,12 +1,14 @@
 """Profiles: the settings of a whole study, and the YAML files and overrides that give them."""
 
 import re
+import runpy
 from collections.abc import Callable, Iterable, Mapping
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Self
 
 import yaml
-from pydantic import NonNegativeInt, StringConstraints, model_validator
+from pydantic import Field, StringConstraints, model_validator
 
 from octobert.data.readers.word_lists import read_word_list
 from octobert.errors import InputError
@@ -16,13 +18,16 @@ from octobert.settings import (
     ExperimentSettings,
     FastMappingSettings,
     FewShotSettings,
+    File,
     GovaSettings,
     ModelSettings,
     NamingSettings,
     PredictorSettings,
     RuntimeSettings,
+    Seed,
     Settings,
     TrainingSettings,
+    VariantSettings,
     WorldSettings,
 )
 from octobert.storage import atomic, beside, read_text, validated
@@ -32,7 +37,12 @@ WORD_LISTS = {"gova": ("seen", "unseen", "tuning"), "naming": ("names", "hyperny
 
 class Profile(Settings):
     name: Annotated[str, StringConstraints(pattern=r"^[^./\\][^/\\]*$")]  # it names folders
-    seed: NonNegativeInt
+    seed: Seed
+    seeds: Annotated[list[Seed], Field(max_length=100)] = []
+    plugins: list[File] = []
+    variants: dict[
+        Annotated[str, StringConstraints(pattern=r"^[a-z0-9][\w-]{0,39}$")], VariantSettings
+    ] = {}
     world: WorldSettings | None
     checkpoint: str | None
     gova: GovaSettings
@@ -50,6 +60,8 @@ class Profile(Settings):
     def _can_tune(self) -> Self:
         if len(self.few_shot.rates) * len(self.few_shot.mask_rates) > 1 and not self.gova.tuning:
             raise ValueError("choosing among few_shot.rates or mask_rates needs gova.tuning words")
+        if len(set(self.seeds)) < len(self.seeds):
+            raise ValueError("seeds: each may be given once")
         return self
 
     def changed(self, overrides: Mapping[str, Any]) -> "Profile":
@@ -111,7 +123,15 @@ def load_profile(profile: str | Path, overrides: Mapping[str, Any] | None = None
         raise InputError(f"overrides must be a mapping of settings, not {overrides!r}")
     path = _locate(str(profile), Path())
     settings = merge(_read_profile(path, ()), _with_lists(overrides or {}, Path("overrides")))
+    for plugin in settings["plugins"] if isinstance(settings.get("plugins"), list) else ():
+        _run_plugin(plugin, read_text(plugin))
     return validated(Profile, settings, f"profile {profile}")
+
+
+@cache
+def _run_plugin(path: Path, text: str) -> None:
+    """A user's Python file, once for each of its versions."""
+    runpy.run_path(str(path))
 
 
 def _locate(profile: str, folder: Path) -> Path:
@@ -130,10 +150,11 @@ def _read_profile(path: Path, descendants: tuple[Path, ...]) -> dict[str, Any]:
     if not isinstance(settings, dict):
         raise InputError(f"{path}: a profile is a mapping of settings, such as `extends: demo`")
     settings = _with_lists(settings, path)
-    settings.setdefault("name", path.stem)
+    settings["name"] = str(settings.get("name", path.stem))
     parent = settings.pop("extends", None)
     if parent is None:
-        if missing := sorted(Profile.model_fields.keys() - settings.keys()):
+        required = {name for name, field in Profile.model_fields.items() if field.is_required()}
+        if missing := sorted(required - settings.keys()):
             raise InputError(
                 f"{path}: lacks {', '.join(missing)}. Start from a profile, as in `extends: demo`."
             )
@@ -142,8 +163,10 @@ def _read_profile(path: Path, descendants: tuple[Path, ...]) -> dict[str, Any]:
 
 
 def _with_lists(settings: Mapping[str, Any], source: Path) -> dict[str, Any]:
-    """A word list may be given as a file, which is looked for beside the profile that names it."""
+    """Plugins, and word lists that are files, are looked for beside the profile that names them."""
     merged = merge({}, settings)
+    if isinstance(merged.get("plugins"), list):
+        merged["plugins"] = [beside(source, str(name)).resolve() for name in merged["plugins"]]
     for section, names in WORD_LISTS.items():
         for name in names if isinstance(merged.get(section), dict) else ():
             value = merged[section].get(name)
@@ -153,6 +176,11 @@ def _with_lists(settings: Mapping[str, Any], source: Path) -> dict[str, Any]:
 
 
 class _Loader(yaml.SafeLoader):
+    # No setting is a date, so `2024-05-01` is text.
+    yaml_constructors = yaml.SafeLoader.yaml_constructors | {
+        "tag:yaml.org,2002:timestamp": yaml.SafeLoader.construct_yaml_str
+    }
+
     def construct_sequence(self, node: yaml.SequenceNode, deep: bool = False) -> list[Any]:
         """In a list of words, PyYAML would read null, no and off as something else."""
         for item in node.value:

@@ -8,6 +8,7 @@ from typing import Any
 from httpx import HTTPError
 from huggingface_hub import constants
 from transformers import AutoConfig, AutoModel
+from transformers.image_processing_base import ImageProcessingMixin
 from transformers.utils import logging
 
 from octobert.cache import file_hash
@@ -51,6 +52,14 @@ def fetching(name: str) -> Iterator[None]:
 def load_config(name: str) -> Any:
     with fetching(name):
         return AutoConfig.from_pretrained(name, **pinned(name))
+
+
+def load_preprocessor(name: str) -> dict[str, Any]:
+    """How an image model wants its pixels. A local folder may leave that out."""
+    if Path(name).is_dir() and not any(Path(name).glob("*processor_config.json")):
+        return {}
+    with fetching(name):
+        return ImageProcessingMixin.get_image_processor_dict(name, revision=REVISIONS.get(name))[0]
 
 
 def load_transformer(

@@ -1,7 +1,7 @@
 """The typed, strictly validated parts of a profile. `params/paper.yml` explains each setting."""
 
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 from unicodedata import normalize
 
 from pydantic import (
@@ -27,7 +27,11 @@ Word = Annotated[
 ]
 Stage = Annotated[float, Field(gt=0, le=1)]  # a share of the training steps
 File = Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())]
+Seed = Annotated[int, Field(ge=0, lt=2**63)]
+BoxRule = Literal["paper", "suppressed"]
 BLOBS = "blobs"  # the built-in detector
+ARCHITECTURES = ("octobert", "fusion", "text", "regions", "language")
+REGISTERED: dict[str, type] = {}  # users' own model classes
 
 
 class Settings(BaseModel):
@@ -38,7 +42,7 @@ class WorldSettings(Settings):
     scenes: Annotated[int, Field(ge=20)]
     captions_per_scene: PositiveInt
     size: Annotated[int, Field(ge=64, le=1024)]
-    seed: NonNegativeInt
+    seed: Seed
 
 
 class WordRule(Settings):
@@ -66,7 +70,7 @@ class GovaSettings(Settings):
     max_moved: Share
     validation_images: PositiveInt
     analysis_min_images: PositiveInt
-    seed: NonNegativeInt
+    seed: Seed
 
 
 class BackboneSettings(Settings):
@@ -75,6 +79,7 @@ class BackboneSettings(Settings):
     stage: int
     normalise: bool
     colour_bins: Literal[0, 2, 3, 4, 5, 6]
+    imagenet_statistics: bool = False
 
 
 class ImageSettings(Settings):
@@ -91,6 +96,11 @@ class TextSettings(Settings):
     trained_layers: PositiveInt | None
     window: NonNegativeInt
 
+    @property
+    def cacheable(self) -> bool:
+        """Whether its states never change, and cost more to compute than to read."""
+        return self.frozen and self.pretrained and self.layers > 0
+
 
 class DetectorSettings(Settings):
     name: str
@@ -99,7 +109,7 @@ class DetectorSettings(Settings):
 
 
 class ModelSettings(Settings):
-    architecture: Literal["octobert", "fusion", "text", "regions", "language"]
+    architecture: str
     detector: DetectorSettings | None
     backbone: BackboneSettings
     image: ImageSettings
@@ -119,9 +129,15 @@ class ModelSettings(Settings):
     positions: Annotated[int, Field(ge=8, le=512)]
     contrastive_width: PositiveInt
     vocabulary: Literal["tokenizer", "corpus"]
+    box_rule: BoxRule = "paper"
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
+        if self.architecture not in (*ARCHITECTURES, *REGISTERED):
+            raise ValueError(
+                f"architecture {self.architecture!r} is none of {', '.join(ARCHITECTURES)}, and "
+                "no class of that name was given to register_model"
+            )
         if (self.architecture == "regions") != (self.detector is not None):
             raise ValueError("the architecture `regions` needs a detector, and no other takes one")
         if self.width % self.heads or self.width % 4:
@@ -159,6 +175,7 @@ class TrainingSettings(Settings):
     augmentation: Augmentation
     mask_groundable: Share
     mask_other: Share
+    mask_patterns: Annotated[int, Field(ge=1, le=100)] | None = None
     weights: LossWeights
     no_object_weight: NonNegativeFloat
     temperature: PositiveFloat
@@ -188,6 +205,13 @@ class TrainingSettings(Settings):
 class ExperimentSettings(Settings):
     short: Stage
     fine_tune_steps: PositiveInt
+    without_init_layers: NonNegativeInt | None = None
+
+
+class VariantSettings(Settings):
+    changes: Annotated[
+        dict[Literal["model", "training", "runtime", "seed"], Any], Field(min_length=1)
+    ]
 
 
 class LanguageModelSettings(Settings):

@@ -23,16 +23,16 @@ class Batch(NamedTuple):
     boxes: Tensor  # (B, G, 4) centre x, centre y, width, height, as fractions
     box_tokens: Tensor  # (B, G, T) which tokens each box grounds
     box_counts: list[int]  # (B,) stays on the host, for the matcher
+    text_states: Tensor | None = None  # (B, T, width) a frozen RoBERTa's, if they were cached
 
     def to(self, device: torch.device) -> "Batch":
-        _, *tensors, box_counts = self
-        return Batch._make(
-            [
-                [image.to(device, non_blocking=True) for image in self.images],
-                *(tensor.to(device, non_blocking=True) for tensor in tensors),
-                box_counts,
-            ]
-        )
+        moved = {
+            name: own.to(device, non_blocking=True)
+            for name, own in self._asdict().items()
+            if isinstance(own, Tensor)
+        }
+        images = [image.to(device, non_blocking=True) for image in self.images]
+        return Batch(**self._asdict() | moved | {"images": images})
 
 
 def collate(

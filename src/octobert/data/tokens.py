@@ -1,5 +1,6 @@
 """Captions as token ids, with each box tied to the tokens that it grounds."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -7,17 +8,18 @@ from itertools import islice
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from transformers import AutoTokenizer
 
 from octobert.boxes import pairwise_iou
 from octobert.data.records import Box, Caption, Cloze, Picture
-from octobert.data.words import words_in
 from octobert.errors import InputError
 from octobert.hub import fetching, pinned
 from octobert.settings import ModelSettings
 
 FUSE_AT_IOU = 0.95
+WORD = re.compile(r"\S+")
+SIDE = re.compile("left|(?<!b)right", re.IGNORECASE)  # inside a word too, as in "leftmost"
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +29,8 @@ class Example:
     boxes: NDArray[np.float32]  # (boxes, 4): x0, y0, x1, y1 as fractions
     box_tokens: NDArray[np.bool_]  # (boxes, tokens)
     sided: bool  # it says left or right, so it cannot be mirrored
+    word_of: NDArray[np.int64] | None = None  # (tokens,) the number of each one's word
+    groundable: NDArray[np.bool_] | None = None  # (tokens,) in a boxed phrase's noun or adjective
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,13 +101,22 @@ class Tokeniser:
                 )
             offsets = np.array(spans)
             boxes, box_tokens = _targets(caption, offsets)
-            sided = bool(words_in(caption.text) & {"left", "right"})
-            example = Example(caption.picture, np.array(ids), boxes, box_tokens, sided)
+            sided = bool(SIDE.search(caption.text))
+            word_of = np.searchsorted(
+                [m.start() for m in WORD.finditer(caption.text)], offsets[:, 0], "right"
+            )
+            groundable = box_tokens.any(axis=0)
+            if caption.words is not None:
+                spans = np.array([word[:2] for word in caption.words], int).reshape(-1, 2)
+                groundable &= _overlaps(offsets, spans[:, :1], spans[:, 1:]).any(axis=0)
+            example = Example(
+                caption.picture, np.array(ids), boxes, box_tokens, sided, word_of, groundable
+            )
             results.append((example, offsets))
         return results
 
 
-def _overlaps(offsets: NDArray[np.int64], start: int, end: int) -> NDArray[np.bool_]:
+def _overlaps(offsets: NDArray[np.int64], start: ArrayLike, end: ArrayLike) -> NDArray[np.bool_]:
     return (offsets[:, 0] < end) & (offsets[:, 1] > start)
 
 

@@ -14,6 +14,7 @@ from octobert.data.tokens import Masked, Tokeniser
 from octobert.errors import InputError
 from octobert.evaluation.predictions import Prediction
 from octobert.features.images import FeatureCache
+from octobert.features.text import TextCache
 from octobert.model.base import Model
 from octobert.model.output import Output
 
@@ -41,7 +42,16 @@ def cloze_batch(
         if model.settings.sees
     ]
     pad_id = Tokeniser(model.settings).pad_id
-    return collate(items, images, [pictures.index(p) for p in shown], pad_id)
+    batch = collate(items, images, [pictures.index(p) for p in shown], pad_id)
+    texts = text_cache(model, features)
+    return texts.add_to(batch) if texts else batch
+
+
+def text_cache(model: Model, features: FeatureCache | None) -> TextCache | None:
+    """A frozen text encoder's states are kept beside the images' features."""
+    if features is None or not model.settings.text.cacheable:
+        return None
+    return TextCache(features.root, model.settings.text, model.device)
 
 
 @torch.no_grad()
@@ -61,6 +71,8 @@ def answer(
     batch_size: int,
 ) -> Iterator[tuple[int, Tensor, list[Box] | None]]:
     """Each item's index, its hidden tokens' log-probabilities and their boxes, in any order."""
+    if texts := text_cache(model, features):
+        texts.fill(item.ids for item in items)
     # An image is read once. A model that reads none is spared the padding instead.
     keys = [p.id for p in shown] if model.settings.sees else [len(item.ids) for item in items]
     order = np.argsort(keys, kind="stable").tolist()

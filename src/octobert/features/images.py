@@ -1,6 +1,7 @@
 """The cache of frozen image features, and augmentation that works on features."""
 
 from collections.abc import Callable, Iterable
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -30,27 +31,29 @@ class FeatureCache:
     HELD_BYTES = 2**28
 
     def __init__(self, folder: Path, settings: ModelSettings) -> None:
-        self.settings = settings
+        self.settings, self.root = settings, folder
         backbone = settings.backbone
-        key = fingerprint(backbone, revision_of(backbone.name), settings.image.square)
+        own = backbone.model_dump(exclude_defaults=True)
+        key = fingerprint(own, revision_of(backbone.name), settings.image.square)
         self.folder = folder / f"features-{key}"
         self._paths: dict[Path | None, Path] = {}
+        self._checked: set[Picture] = set()  # one that is lost later is made again as it is read
         self._held: dict[Path, Tensor] = {}
 
     def __getitem__(self, picture: Picture) -> Tensor:
         path = self._path(picture)
         if path in self._held:
             return self._held[path]
-        grid = torch.from_numpy(
-            cached(path, lambda: self.encoder(torch.device("cpu"))([picture])[0].half().numpy())
-        )
+        grid = torch.from_numpy(cached(path, lambda: self._on_cpu([picture])[0].half().numpy()))
         if len(self._held) * grid.nbytes < self.HELD_BYTES:
             self._held[path] = grid
         return grid
 
     def fill(self, pictures: Iterable[Picture], device: torch.device) -> int:
         """Compute the features that are missing or damaged, and say how many were."""
-        missing = [p for p in dict.fromkeys(pictures) if fetch(self._path(p)) is None]
+        fresh = [p for p in dict.fromkeys(pictures) if p not in self._checked]
+        missing = [p for p in fresh if fetch(self._path(p)) is None]
+        self._checked.update(fresh)
         if not missing:
             return 0
         encode = self.encoder(device)
@@ -66,6 +69,10 @@ class FeatureCache:
         return lambda chunk: backbone(
             torch.stack([read_pixels(p, whole_view(p, image)) for p in chunk]).to(device)
         )
+
+    @cached_property
+    def _on_cpu(self) -> Callable[[list[Picture]], Tensor]:
+        return self.encoder(torch.device("cpu"))
 
     def _path(self, picture: Picture) -> Path:
         if picture.path not in self._paths:

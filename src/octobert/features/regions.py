@@ -39,3 +39,9 @@ class RegionCache(FeatureCache):
         return lambda chunk: torch.stack(
             [blob_regions(read_pixels(p, view), grids[p], self.detector.regions) for p in chunk]
         )
+
+
+def cache_for(folder: Path, settings: ModelSettings) -> FeatureCache | None:
+    """What a model reads in place of pixels, if anything. It starts as full as the folder is."""
+    grids = FeatureCache(folder, settings) if settings.image.square else None
+    return RegionCache(folder, settings, grids) if settings.detector else grids

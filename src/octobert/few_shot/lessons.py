@@ -1,6 +1,7 @@
 """Few-shot learning (section 4.2): MLM alone, on pictures and captions with no boxes."""
 
 import copy
+import math
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -8,8 +9,8 @@ import torch
 
 from octobert.config import Profile
 from octobert.data.records import Caption, Cloze, Picture
-from octobert.data.tokens import Tokeniser
-from octobert.errors import TrainingError
+from octobert.data.tokens import Example, Tokeniser
+from octobert.errors import InputError, TrainingError
 from octobert.features.images import FeatureCache
 from octobert.model.base import Model
 from octobert.model.losses import count_targets
@@ -59,6 +60,8 @@ def lesson_profile(profile: Profile, lesson: Lesson) -> Profile:
         "bucket_batches": 0,
         "augmentation.crop": 0,  # with no box to keep, it could cut the thing out
         "mask_other": lesson.mask_rate,
+        # Enough fixed patterns to hide every word, since any could be the new one.
+        "mask_patterns": before.mask_patterns and min(math.ceil(1 / (lesson.mask_rate or 1)), 100),
         "weights": {"l1": 0, "giou": 0, "position": 0, "contrastive": 0},
         "rate": lesson.rate,
         "text_rate": lesson.rate * before.text_rate / before.rate,
@@ -68,10 +71,25 @@ def lesson_profile(profile: Profile, lesson: Lesson) -> Profile:
 
 def teach(model: Model, lesson: Lesson, profile: Profile, features: FeatureCache | None) -> Model:
     """A copy of the model that has taken the lesson, with a fresh optimiser."""
-    profile = lesson_profile(profile, lesson)
+    profile = lesson_profile(profile, lesson).changed({"model.text": model.settings.text})
     captions = [Caption(picture, text, ()) for picture, text in lesson.pairs]
-    stream = Stream(Tokeniser(model.settings).examples(captions), profile, features)
+    tokeniser = Tokeniser(model.settings)
+    stream = Stream(known_words(model, tokeniser.examples(captions)), profile, features)
     return take_lesson(trainable_copy(model), lesson, [stream])
+
+
+def known_words(model: Model, examples: list[Example]) -> list[Example]:
+    """A lesson can only teach tokens that the word head has a row for."""
+    row_of = model.word_head.row_of.cpu().numpy()
+    for example in examples:
+        ids = example.ids[1:-1]
+        if len(unknown := ids[row_of[ids] < 0]):
+            raise InputError(
+                f"A caption of image {example.picture.id} has the token "
+                f"{Tokeniser(model.settings).decode(unknown)[0]!r}, which the model's vocabulary "
+                "lacks. Reword the caption, or use `learn`, which adds words."
+            )
+    return examples
 
 
 def trainable_copy(model: Model) -> Model:
@@ -83,6 +101,8 @@ def take_lesson(model: Model, lesson: Lesson, streams: Sequence[Stream]) -> Mode
     """Each step adds up a batch of every stream, under that stream's own losses."""
     profile = streams[0].profile
     learner = Trainer(model, profile, ProcessGroup(profile.runtime))
+    for stream in streams:
+        stream.fill(model.device)
     torch.manual_seed(profile.seed)
     for step in range(lesson.steps):
         for stream in streams:

@@ -7,7 +7,13 @@ import torch
 
 from octobert.data.images import WHOLE_IMAGE
 from octobert.data.records import Caption, Phrase
-from octobert.few_shot.lessons import Lesson, lesson_profile, take_lesson, trainable_copy
+from octobert.few_shot.lessons import (
+    Lesson,
+    known_words,
+    lesson_profile,
+    take_lesson,
+    trainable_copy,
+)
 from octobert.model.base import Model
 from octobert.pipeline.data import StudyData
 from octobert.training.stream import Stream
@@ -22,6 +28,7 @@ def rehearse(model: Model, lesson: Lesson, words: Sequence[str], study: StudyDat
     from the average row. And every step also replays old captions, with their boxes and all losses.
     """
     profile, before = lesson_profile(study.profile, lesson), study.profile.training
+    profile = profile.changed({"model.text": model.settings.text})
     wanted = re.compile(rf"\b({'|'.join(map(re.escape, words))})\b")
     # A phrase is how masking finds a word. No loss of a lesson reads the box that it must have.
     captions = [
@@ -31,7 +38,9 @@ def rehearse(model: Model, lesson: Lesson, words: Sequence[str], study: StudyDat
         for picture, text in lesson.pairs
     ]
     told = profile.changed({"training.mask_groundable": 1})
-    as_before = before.model_dump(include={"weights", "mask_other", "bucket_batches"})
+    as_before = before.model_dump(
+        include={"weights", "mask_other", "mask_patterns", "bucket_batches"}
+    )
     size = REPLAY * profile.training.batch_size
     replay = profile.changed({"training": as_before | {"batch_size": size}})
 
@@ -43,7 +52,7 @@ def rehearse(model: Model, lesson: Lesson, words: Sequence[str], study: StudyDat
         for part in (head.output.weight, head.output.bias):
             part[fresh] = part[met].mean(dim=0)
     streams = [
-        Stream(study.tokeniser.examples(captions), told, study.features),
+        Stream(known_words(model, study.tokeniser.examples(captions)), told, study.features),
         Stream(study.examples, replay, study.features),
     ]
     return take_lesson(model, lesson, streams)

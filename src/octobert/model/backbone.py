@@ -1,5 +1,8 @@
 """The frozen image encoder: pixels in, a grid of feature vectors out."""
 
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from inspect import signature
 from typing import Any, Self
 
 import timm
@@ -8,11 +11,13 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from octobert.errors import InputError
-from octobert.hub import REVISIONS, fetching, load_transformer
+from octobert.hub import REVISIONS, fetching, load_preprocessor, load_transformer
 from octobert.settings import BackboneSettings
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
+IMAGENET = IMAGENET_MEAN, IMAGENET_STD
+MAX_LEADING_TOKENS = 16
 
 
 def colour_histograms(pixels: Tensor, grid: tuple[int, int], bins: int) -> Tensor:
@@ -28,8 +33,29 @@ def colour_histograms(pixels: Tensor, grid: tuple[int, int], bins: int) -> Tenso
     return (F.avg_pool2d(joint.flatten(1, 3), 4) * bins**3).sqrt()
 
 
+def pixel_statistics(settings: BackboneSettings) -> tuple[Sequence[float], Sequence[float]]:
+    """The mean and the deviation of each colour, by which a backbone's pixels are standardised."""
+    if settings.imagenet_statistics:
+        return IMAGENET
+    if settings.name.startswith("timm/"):
+        config = _timm_config(settings.name)
+        return tuple(config.mean), tuple(config.std)
+    own = load_preprocessor(settings.name)
+    if not own.get("do_normalize", True):
+        return (0, 0, 0), (1, 1, 1)
+    return tuple(own.get("image_mean", IMAGENET_MEAN)), tuple(own.get("image_std", IMAGENET_STD))
+
+
+def _timm_config(name: str) -> Any:
+    own = name.removeprefix("timm/")
+    with suppress(RuntimeError):  # its answer to an unknown tag
+        if timm.is_model(own):
+            return timm.get_pretrained_cfg(own) or timm.models.PretrainedCfg()
+    raise InputError(f"{name}: timm has no such model")
+
+
 class Backbone(nn.Module):
-    """A `timm/…` model, or a DINOv2-style vision transformer from transformers. It never trains."""
+    """A `timm/…` model, or an image model of transformers. It never trains."""
 
     mean: Tensor
     std: Tensor
@@ -39,28 +65,37 @@ class Backbone(nn.Module):
         self.settings = settings
         self.is_timm = settings.name.startswith("timm/")
         self.body: Any
-        if self.is_timm:
-            name, stages = settings.name.removeprefix("timm/"), [settings.stage]
-            if not timm.is_model(name):
-                raise InputError(f"{settings.name}: timm has no such model")
-            revision = REVISIONS.get(settings.name)
-            source = {"hf_hub_id": f"{settings.name}@{revision}"} if revision else None
-            with fetching(settings.name):
-                self.body = timm.create_model(
-                    name,
-                    settings.pretrained,
-                    pretrained_cfg_overlay=source,
-                    features_only=True,
-                    out_indices=stages,
-                ).to(memory_format=torch.channels_last)
-            self.channels: int = self.body.feature_info.channels()[0]
-        else:
-            self.body = load_transformer(settings.name, settings.pretrained)
-            self.channels = self.body.config.hidden_size
+        with self._refusing("it could not be built"):
+            self.channels: int = self._from_timm() if self.is_timm else self._from_transformers()
         self.channels += settings.colour_bins**3
-        self.register_buffer("mean", torch.tensor(IMAGENET_MEAN).view(3, 1, 1), persistent=False)
-        self.register_buffer("std", torch.tensor(IMAGENET_STD).view(3, 1, 1), persistent=False)
+        for name, values in zip(("mean", "std"), pixel_statistics(settings), strict=True):
+            self.register_buffer(name, torch.tensor(values).view(-1, 1, 1), persistent=False)
         self.requires_grad_(False).eval()
+
+    def _from_timm(self) -> int:
+        name, stage = self.settings.name, self.settings.stage
+        config, revision = _timm_config(name), REVISIONS.get(name)
+        self.fixed_size = config.input_size[1:] if config.fixed_input_size else None
+        with fetching(name), self._refusing(f"it gives no feature map at stage {stage}"):
+            self.body = timm.create_model(
+                name.removeprefix("timm/"),
+                self.settings.pretrained,
+                pretrained_cfg_overlay={"hf_hub_id": f"{name}@{revision}"} if revision else None,
+                features_only=True,
+                out_indices=[stage],
+            ).to(memory_format=torch.channels_last)
+            return self.body.feature_info.channels()[0]
+
+    def _from_transformers(self) -> int:
+        whole = load_transformer(self.settings.name, self.settings.pretrained)
+        self.body = getattr(whole, "vision_model", whole)  # CLIP and its kin have a text half too
+        config, arguments = self.body.config, signature(self.body.forward).parameters
+        if "pixel_values" not in arguments or getattr(config, "mask_ratio", 0):
+            raise InputError(
+                f"{self.settings.name}: is no model that turns a whole image into a grid"
+            )
+        self.options = dict.fromkeys({"interpolate_pos_encoding"} & arguments.keys(), True)
+        return config.hidden_sizes[-1] if hasattr(config, "hidden_sizes") else config.hidden_size
 
     def train(self, mode: bool = True) -> Self:
         return super().train(False)  # batch statistics stay frozen too
@@ -69,16 +104,52 @@ class Backbone(nn.Module):
     def forward(self, pixels: Tensor) -> Tensor:
         """(batch, height, width, 3) bytes to (batch, rows, columns, channels)."""
         pixels = pixels.movedim(-1, 1) / 255  # channels-last in memory, which convolutions prefer
-        standardised = (pixels - self.mean) / self.std
-        if self.is_timm:
-            features = self.body(standardised)[0]
-        else:
-            rows, columns = (side // self.body.config.patch_size for side in pixels.shape[-2:])
-            patches = self.body(standardised).last_hidden_state[:, -rows * columns :]
-            features = patches.transpose(1, 2).unflatten(2, (rows, columns))
+        features = self._grid((pixels - self.mean) / self.std)
         if self.settings.normalise:
             features = F.layer_norm(features.movedim(1, -1), features.shape[1:2]).movedim(-1, 1)
         if self.settings.colour_bins:
             colours = colour_histograms(pixels, features.shape[-2:], self.settings.colour_bins)
             features = torch.cat([features, colours], dim=1)
         return features.movedim(1, -1)
+
+    def check(self, side: int) -> None:
+        """Refuse a model that gives no grid of its stated width for squares of `side` pixels."""
+        with self._refusing(f"it gives no grid of features for {side}×{side} pixels"):
+            grid = self(torch.zeros(1, side, side, 3, dtype=torch.uint8))
+            assert grid.ndim == 4 and grid.numel() and grid.shape[-1] == self.channels, grid.shape
+
+    def _grid(self, pixels: Tensor) -> Tensor:
+        """(batch, channels, rows, columns), in whichever layout the model answers."""
+        if self.is_timm:
+            if self.fixed_size and pixels.shape[-2:] != self.fixed_size:
+                pixels = F.interpolate(pixels, self.fixed_size, mode="bicubic", antialias=True)
+            (grid,) = self.body(pixels)
+            return grid.movedim(-1, 1) if getattr(self.body, "output_fmt", "") == "NHWC" else grid
+        states = self.body(pixel_values=pixels, **self.options).last_hidden_state
+        if states.ndim == 4:
+            return states
+        config, sides = self.body.config, pixels.shape[-2:]
+        if stages := len(getattr(config, "depths", ())):  # Swin pads, and halves at each stage
+            rows, columns = (-(-side // (config.patch_size << stages - 1)) for side in sides)
+        else:
+            rows, columns = (side // config.patch_size for side in sides)
+        leading = states.shape[1] - rows * columns  # class and register tokens
+        assert 0 <= leading <= MAX_LEADING_TOKENS, f"{states.shape[1]} states"
+        return states[:, leading:].transpose(1, 2).unflatten(2, (rows, columns))
+
+    @contextmanager
+    def _refusing(self, fault: str) -> Iterator[None]:
+        try:
+            yield
+        except (
+            AssertionError,
+            AttributeError,
+            LookupError,
+            RuntimeError,
+            TypeError,
+            ValueError,
+        ) as error:
+            cause = str(error).strip().partition("\n")[0][:120]
+            raise InputError(
+                f"{self.settings.name}: cannot be the backbone, as {fault} ({cause})"
+            ) from error

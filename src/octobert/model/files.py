@@ -7,26 +7,30 @@ from pathlib import Path
 from typing import Any
 
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save, save_file
+from safetensors.torch import save
 from torch import Tensor
 
 from octobert.cache import file_version
 from octobert.errors import InputError
+from octobert.model.backbone import IMAGENET, pixel_statistics
 from octobert.model.base import Model
 from octobert.model.building import build_model
 from octobert.model.prior import LanguagePrior
 from octobert.model.vocabulary import Experience, Taught
 from octobert.settings import ModelSettings
-from octobert.storage import atomic, fingerprint, validated
+from octobert.storage import atomic, validated
 
-FORMAT = 2  # format 1 is the same, without a word head's experience and taught words
+# Format 1 lacks a word head's experience and taught words. Formats 1 and 2 gave every backbone
+# ImageNet's pixel statistics.
+FORMAT = 3
 MODEL_FILE = "model.safetensors"
 
 
 def write_tensors(path: str | Path, tensors: dict[str, Tensor], facts: dict[str, Any]) -> None:
     on_host = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
+    # safetensors' own writer would make the file private, whatever the umask.
     with atomic(path) as scratch:
-        save_file(on_host, scratch, {"octobert": json.dumps({"format": FORMAT, **facts})})
+        scratch.write_bytes(save(on_host, {"octobert": json.dumps({"format": FORMAT, **facts})}))
 
 
 def read_tensors(path: str | Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
@@ -45,15 +49,15 @@ def read_tensors(path: str | Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
 
 
 def weights_key(path: Path) -> str:
-    """A name for what a model file computes. The states that `learn` stores are no part of it."""
+    """A name for a model file's weights. The states that `learn` stores are no part of it."""
     return _weights_key(path, file_version(path))
 
 
 @cache
 def _weights_key(path: Path, version: tuple[int, ...]) -> str:
-    tensors, facts = read_tensors(path)
+    tensors, _ = read_tensors(path)
     own = {name: t for name, t in tensors.items() if not name.startswith("word_head.experience.")}
-    return fingerprint(facts.get("model"), hashlib.sha256(save(own)).hexdigest())
+    return hashlib.sha256(save(own)).hexdigest()[:12]
 
 
 def own_weights(model: Model) -> dict[str, Tensor]:
@@ -91,6 +95,9 @@ def read_model(path: str | Path) -> Model:
     """The model of a model file or a checkpoint, in evaluation mode."""
     tensors, facts = read_tensors(path := Path(path))
     settings = validated(ModelSettings, facts.get("model"), str(path))
+    if facts["format"] < 3 and settings.sees and pixel_statistics(settings.backbone) != IMAGENET:
+        backbone = settings.backbone.model_copy(update={"imagenet_statistics": True})
+        settings = settings.model_copy(update={"backbone": backbone})
     model = build_model(settings, tensors.get("word_head.vocabulary"))
     restore_weights(model, tensors, path)
 

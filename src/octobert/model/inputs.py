@@ -152,10 +152,16 @@ class TextEncoder(nn.Module):
         self.roberta.train(mode and not self.settings.frozen)
         return self
 
-    def forward(self, ids: Tensor, is_token: Tensor) -> Tensor:
+    def read(self, ids: Tensor, is_token: Tensor, cached: Tensor | None = None) -> Tensor:
+        """RoBERTa's own (B, T, its width) states."""
+        if cached is not None:
+            return cached.float()
         # Given a ready bias, transformers does not wait for a GPU to ask if there is any padding.
         encoded = self.roberta(self.row_of[ids], attention_mask=padding_bias(is_token))
-        states = self.project(encoded.last_hidden_state)
+        return encoded.last_hidden_state
+
+    def forward(self, ids: Tensor, is_token: Tensor, cached: Tensor | None = None) -> Tensor:
+        states = self.project(self.read(ids, is_token, cached))
         if reach := self.settings.window:
             padded = F.pad(states * is_token[..., None], (0, 0, reach, reach))
             states = states + self.neighbours(padded.unfold(1, 2 * reach + 1, 1).flatten(2))

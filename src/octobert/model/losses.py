@@ -69,4 +69,5 @@ def losses(
 
 
 def weighted_sum(named: dict[str, Tensor], weights: LossWeights) -> Tensor:
-    return torch.stack([getattr(weights, name) * loss for name, loss in named.items()]).sum()
+    """A loss that `weights` does not name, such as a subclass's own, counts as it is."""
+    return torch.stack([dict(weights).get(name, 1) * loss for name, loss in named.items()]).sum()

@@ -43,7 +43,8 @@ class OctoBERT(Model):
 
     def forward(self, batch: Batch) -> Output:
         cells = self.image_encoder(batch.images).for_captions(batch.image_of)
-        joint = self.encode(cells, self.text_encoder(batch.ids, batch.is_token), batch.is_token)
+        tokens = self.text_encoder(batch.ids, batch.is_token, batch.text_states)
+        joint = self.encode(cells, tokens, batch.is_token)
         objects, boxes = self.object_decoder(joint, cells.boxes)
 
         text = joint.states[:, -batch.ids.shape[1] :]

@@ -3,7 +3,7 @@
 corpus → GOVA splits → tokens and frozen image features
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -21,18 +21,18 @@ from octobert.data.generated.world import generate_world
 from octobert.data.gova import Gova, curate
 from octobert.data.keys import content_hash
 from octobert.data.readers.corpus import read_corpus, source_of
-from octobert.data.records import Caption, Corpus
+from octobert.data.records import Caption, Corpus, Picture
 from octobert.data.tagging import tag_captions
 from octobert.data.tokens import Example, Tokeniser, count_tokens
 from octobert.data.words import check_spelling
 from octobert.errors import InputError, OctobertError
 from octobert.features.images import FeatureCache
-from octobert.features.regions import RegionCache
+from octobert.features.regions import cache_for
 from octobert.hub import revision_of
 from octobert.model.loading import locate_model
 from octobert.paths import runs_folder
 from octobert.pipeline.inspection import note_crowded
-from octobert.settings import BLOBS, DetectorSettings, ModelSettings
+from octobert.settings import BLOBS, ModelSettings
 from octobert.storage import fingerprint
 from octobert.training.distributed import choose_device
 
@@ -64,7 +64,7 @@ class StudyData:
         self.cache, self.figures = self.out / "cache", self.out / "figures"
         self.report = self.out / "report" / "index.html"
         self.device = choose_device(self.profile.runtime.device)
-        self._regions: dict[DetectorSettings, FeatureCache] = {}
+        self._features: dict[object, FeatureCache | None] = {}
 
     @property
     def source(self) -> str:
@@ -119,21 +119,19 @@ class StudyData:
     @cached_property
     def features(self) -> FeatureCache | None:
         """Cached backbone features, if the profile sees every image at one fixed size."""
-        if self.profile.model.image.square is None:
-            return None
-        return self._filled(FeatureCache(self.cache, self.profile.model))
+        return self.features_for(self.profile.model)
 
-    def features_for(self, settings: ModelSettings) -> FeatureCache | None:
-        """What a model reads in place of pixels, if anything."""
-        own = self.profile.model
-        if settings.detector:
-            if settings.detector not in self._regions:
-                self._regions[settings.detector] = self._filled(
-                    RegionCache(self.cache, settings, self.features)
-                )
-            return self._regions[settings.detector]
-        same_eyes = (own.backbone, own.image) == (settings.backbone, settings.image)
-        return self.features if same_eyes and settings.sees else None
+    def features_for(
+        self, settings: ModelSettings, pictures: Iterable[Picture] | None = None
+    ) -> FeatureCache | None:
+        """What a model reads in place of pixels, if anything: ready for some pictures, or all."""
+        eyes = settings.backbone, settings.image, settings.detector
+        cache = self._features.setdefault(eyes, cache_for(self.cache, settings))
+        if cache and settings.sees:
+            wanted = [c.picture for c in self.captions] if pictures is None else pictures
+            with self._building():
+                cache.fill(wanted, self.device)
+        return cache
 
     @cached_property
     def data_key(self) -> str:
@@ -188,12 +186,6 @@ class StudyData:
         path = self.cache / f"profile-{fingerprint(self.profile)}.yml"
         self.profile.save(path)
         return path
-
-    def _filled(self, cache: FeatureCache) -> FeatureCache:
-        pictures = [caption.picture for caption in self.captions]
-        with self._building():
-            cache.fill(pictures, self.device)
-        return cache
 
     @contextmanager
     def exclusively(self) -> Iterator[None]:

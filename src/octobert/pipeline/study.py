@@ -35,8 +35,9 @@ from octobert.pipeline.variants import ABLATIONS, parent_of, variant_profile
 from octobert.storage import atomic, fingerprint
 from octobert.training.distributed import count_processes, under_torchrun
 from octobert.training.launcher import launch
+from octobert.training.masking import mask_tokens
 from octobert.training.runs import Run
-from octobert.training.stream import mask_tokens
+from octobert.training.stream import Stream
 from octobert.training.trainer import Job, train
 
 WATCHED = ("hr@1", "log_ppl", "iou_all", "g_hr@1_all", "log_g_ppl_all")  # during training
@@ -74,7 +75,11 @@ class Study(StudyData):
             if pause and not run.snapshot_file(pause).exists():
                 self._remake_snapshot(variant, pause)
             return run
-        features = self.features_for(profile.model)
+        features = self.features_for(profile.model, [own.picture for own in self.examples])
+        if profile.training.mask_patterns:
+            stream = Stream(self.examples, profile, features)
+            with self._building():
+                stream.fill(self.device)
         processes = count_processes(profile.runtime)
         if processes > 1 and not under_torchrun():
             arguments = [f"--profile={self.profile_file()}", f"--variant={variant}"]
@@ -151,14 +156,14 @@ class Study(StudyData):
         return take_tests(
             model.to(self.device),
             tests,
-            self.features_for(model.settings),
+            self.features_for(model.settings, [test.picture for test in tests]),
             wrong_pictures(tests) if wrong else None,
             self.profile.runtime.micro_batch,
         )
 
     def locate(self, model: Model, tests: Sequence[Cloze]) -> list[Prediction]:
         """A model's boxes for each test's word, which it is shown."""
-        features = self.features_for(model.settings)
+        features = self.features_for(model.settings, [test.picture for test in tests])
         return locate(model.to(self.device), tests, features, self.profile.runtime.micro_batch)
 
     def predictions(
@@ -201,7 +206,7 @@ class Study(StudyData):
     def _probed(self, model: Model) -> list[Batch]:
         items, size = self._masked_validation, self.profile.runtime.micro_batch
         chunks = (items[start : start + size] for start in range(0, len(items), size))
-        features = self.features_for(model.settings)
+        features = self.features_for(model.settings, [item.example.picture for item in items])
         return [cloze_batch(model, c, [m.example.picture for m in c], features) for c in chunks]
 
     @cached_property

@@ -9,7 +9,6 @@ from typing import Any
 
 import pandas as pd
 from filelock import FileLock, Timeout
-from safetensors import SafetensorError
 
 from octobert.errors import TrainingError
 from octobert.model.base import Model
@@ -76,9 +75,8 @@ class Run:
 
     def rewind(self, step: int) -> None:
         """Drop what a killed run left behind after its checkpoint at `step`."""
-        for pattern in (".*.partial.*", ".tmp*"):  # ours, and safetensors' own
-            for partial in self.folder.glob(pattern):
-                partial.unlink()
+        for partial in self.folder.glob(".*.partial.*"):
+            partial.unlink()
         for log in (self.log_file, self.probe_file):
             kept = [json.dumps(record) + "\n" for record in _records(log) if record["step"] <= step]
             with atomic(log) as scratch:
@@ -93,7 +91,7 @@ class Run:
                 yield
         except Timeout as error:
             raise TrainingError(f"{self.folder}: another run is writing into it") from error
-        except (OSError, SafetensorError) as error:
+        except OSError as error:
             raise TrainingError(
                 f"{self.folder}: training stopped on a file error ({error}). If the disk is full, "
                 "free some space. The last checkpoint is intact, and the same command resumes."

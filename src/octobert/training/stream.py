@@ -20,7 +20,8 @@ from octobert.data.images import View, boxes_in_crop, random_view, read_pixels
 from octobert.data.tokens import Example, Masked, Tokeniser, count_tokens
 from octobert.errors import InputError
 from octobert.features.images import FeatureCache, augment_grid
-from octobert.settings import TrainingSettings
+from octobert.features.text import CPU, TextCache
+from octobert.training.masking import mask_pattern, mask_tokens
 
 ORDER, MASKS, GRIDS = range(3)  # independent random streams
 SHAPE_BUCKET = 64  # pixels
@@ -34,23 +35,6 @@ class Group(NamedTuple):
 
 
 Slot = tuple[int, Group]  # a caption's index, and its group
-
-
-def mask_tokens(
-    example: Example,
-    settings: TrainingSettings,
-    mask_id: int,
-    replacements: NDArray[np.int64],
-    rng: np.random.Generator,
-) -> Masked:
-    """Hide groundable tokens more often than others; then 80% masks, 10% noise, 10% unchanged."""
-    rate = np.where(example.box_tokens.any(axis=0), settings.mask_groundable, settings.mask_other)
-    rate[[0, -1]] = 0
-    chance, fate = rng.random((2, len(rate)))
-    hidden = chance < rate
-    noise = replacements[rng.integers(len(replacements), size=len(rate))]
-    shown = np.where(fate < 0.8, mask_id, np.where(fate < 0.9, noise, example.ids))
-    return Masked(example, np.where(hidden, shown, example.ids), hidden)
 
 
 class Stream:
@@ -136,12 +120,34 @@ class Stream:
             image, boxes = self._look(step, group)
             for index, _ in own:
                 example = replace(self.examples[index], boxes=boxes[group.members.index(index)])
-                rng = self.rng(MASKS, step, index)
-                mask_id = self.tokeniser.mask_id
-                items.append(mask_tokens(example, self.settings, mask_id, self.replacements, rng))
+                items.append(self._masked(example, step, index))
                 image_of.append(len(images))
             images.append(image)
-        return collate(items, images, image_of, self.tokeniser.pad_id)
+        batch = collate(items, images, image_of, self.tokeniser.pad_id)
+        texts = self._text_cache()
+        return texts.add_to(batch) if texts else batch
+
+    def fill(self, device: torch.device = CPU) -> None:
+        """Compute the frozen text states that the run will read, so that no step waits for them."""
+        if texts := self._text_cache(device):
+            epoch = len(self.examples) // self.settings.batch_size
+            steps = range(min(len(self), epoch * (self.settings.mask_patterns or 1)))
+            slots = ((step, index) for step in steps for index, _ in self.plan(step))
+            texts.fill(self._masked(self.examples[i], step, i).ids for step, i in slots)
+
+    def _text_cache(self, device: torch.device = CPU) -> TextCache | None:
+        text = self.profile.model.text
+        if self.features is None or not (text.cacheable and self.settings.mask_patterns):
+            return None
+        return TextCache(self.features.root, text, device)
+
+    def _masked(self, example: Example, step: int, index: int) -> Masked:
+        settings, mask_id = self.settings, self.tokeniser.mask_id
+        if settings.mask_patterns:  # each epoch takes a caption's next pattern
+            epoch = step // (len(self.examples) // settings.batch_size)
+            return mask_pattern(example, settings, mask_id, self.profile.seed + index + epoch)
+        rng = self.rng(MASKS, step, index)
+        return mask_tokens(example, settings, mask_id, self.replacements, rng)
 
     def _look(self, step: int, group: Group) -> tuple[Tensor, list[NDArray[np.float32]]]:
         """The group's augmented image, and each member's boxes in it."""

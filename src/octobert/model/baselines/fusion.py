@@ -26,7 +26,7 @@ class FusionBERT(Model):
         self.word_head = WordHead(settings.width, vocabulary, self.text_encoder.token_ids)
 
     def forward(self, batch: Batch) -> Output:
-        text = self.text_encoder(batch.ids, batch.is_token)
+        text = self.text_encoder(batch.ids, batch.is_token, batch.text_states)
         if self.settings.sees:
             cells = self.image_encoder(batch.images).for_captions(batch.image_of)
             states, positions, bias = join(cells, text, batch.is_token, self.embed_box)

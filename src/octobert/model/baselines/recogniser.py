@@ -54,7 +54,7 @@ class Recogniser(Model):
         regions = torch.stack([image.float() for image in batch.images])[batch.image_of]
         boxes, is_real = regions[..., :4], regions[..., 2] > 0
         states = self.body(
-            inputs_embeds=self.text_encoder(batch.ids, batch.is_token),
+            inputs_embeds=self.text_encoder(batch.ids, batch.is_token, batch.text_states),
             attention_mask=batch.is_token,
             visual_embeds=self.project(regions[..., 4:]) + self.embed_box(boxes),
             visual_attention_mask=is_real,

@@ -1,0 +1,75 @@
+"""The cache of a frozen text encoder's states."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch.nn.utils.rnn import pad_sequence
+from tqdm import tqdm
+
+from octobert.cache import fetch, store
+from octobert.data.batches import Batch
+from octobert.hub import load_transformer, revision_of
+from octobert.settings import TextSettings
+from octobert.storage import fingerprint
+
+Ids = NDArray[np.int64]
+CPU = torch.device("cpu")
+
+
+class TextCache:
+    """One float16 file of (tokens, width) for each input of RoBERTa.
+
+    A file is named after the input alone, masks included, so it knows no word under a mask.
+    Filling it can be stopped and resumed.
+    """
+
+    TOKENS = 1024  # in one forward pass
+
+    def __init__(self, folder: Path, settings: TextSettings, device: torch.device = CPU) -> None:
+        key = fingerprint(settings.name, revision_of(settings.name), settings.layers)
+        self.folder, self.settings, self.device = folder / f"text-{key}", settings, device
+
+    def add_to(self, batch: Batch) -> Batch:
+        """The batch with its `text_states`."""
+        inputs = [ids[real].numpy() for ids, real in zip(batch.ids, batch.is_token, strict=True)]
+        states = [fetch(self._path(ids)) for ids in inputs]
+        if any(own is None for own in states):
+            self.fill(inputs)
+            states = [fetch(self._path(ids)) for ids in inputs]
+        padded = pad_sequence([torch.from_numpy(own) for own in states], batch_first=True)
+        return batch._replace(text_states=padded)
+
+    @torch.no_grad()
+    def fill(self, inputs: Iterable[Ids]) -> None:
+        """Compute what is missing or damaged. Inputs of one length go together, with no padding."""
+        by_length = defaultdict(list)
+        for path, ids in {self._path(ids): ids for ids in inputs}.items():
+            if fetch(path) is None:
+                by_length[len(ids)].append(ids)
+        chunks = [
+            chunk
+            for length, alike in by_length.items()
+            for chunk in np.array_split(alike, -(-len(alike) * length // self.TOKENS))
+        ]
+        for chunk in tqdm(chunks, "Text features", leave=False, delay=3):
+            roberta = _roberta(self.settings.name, self.settings.layers, self.device)
+            states = roberta(torch.from_numpy(chunk).to(self.device)).last_hidden_state
+            for ids, own in zip(chunk, states.half().cpu().numpy(), strict=True):
+                store(self._path(ids), own)
+
+    def _path(self, ids: Ids) -> Path:
+        name = hashlib.sha256(ids.astype("<i8").tobytes()).hexdigest()
+        return self.folder / name[:2] / f"{name[2:24]}.npy"
+
+
+@lru_cache(maxsize=1)
+def _roberta(name: str, layers: int, device: torch.device) -> Any:
+    with torch.random.fork_rng([]):  # a cold cache must not change a run's random numbers
+        return load_transformer(name, True, layers, add_pooling_layer=False).eval().to(device)

@@ -60,13 +60,19 @@ class TextCache:
         ]
         for chunk in tqdm(chunks, "Text features", leave=False, delay=3):
             roberta = _roberta(self.settings.name, self.settings.layers, self.device)
-            states = roberta(torch.from_numpy(chunk).to(self.device)).last_hidden_state
+            with torch.autocast("cpu", enabled=has_bfloat16()):
+                states = roberta(torch.from_numpy(chunk).to(self.device)).last_hidden_state
             for ids, own in zip(chunk, states.half().cpu().numpy(), strict=True):
                 store(self._path(ids), own)
 
     def _path(self, ids: Ids) -> Path:
         name = hashlib.sha256(ids.astype("<i8").tobytes()).hexdigest()
         return self.folder / name[:2] / f"{name[2:24]}.npy"
+
+
+def has_bfloat16() -> bool:
+    """Whether this processor multiplies bfloat16 itself, which more than halves RoBERTa's time."""
+    return bool(getattr(torch.cpu, "get_capabilities", dict)().get("avx512_bf16"))
 
 
 @lru_cache(maxsize=1)

@@ -12,6 +12,7 @@ from octobert import moved
 __version__ = "0.2.0.dev0"
 _API = {
     "config": "load_profile",
+    "data.benchmarks": "load_benchmark",
     "data.readers.corpus": "read_corpus",
     "data.readers.lines": "write_lines",
     "errors": "InputError OctobertError TrainingError",
@@ -20,12 +21,14 @@ _API = {
     "few_shot.learner": "FewShotLearner",
     "few_shot.lessons": "Lesson first_pairs teach",
     "few_shot.rows": "Method",
+    "model.building": "register_model",
     "model.files": "save_model",
     "model.loading": "load_model",
+    "model.octobert": "OctoBERT",
     "pipeline.study": "Study",
 }
 _HOMES = {name: module for module, names in _API.items() for name in names.split()}
-_MODULES = ("learn", "predict", "reproduce", "widget")
+_MODULES = ("benchmark", "learn", "predict", "reproduce", "widget")
 __all__ = ["__version__", *_HOMES]
 
 

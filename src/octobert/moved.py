@@ -27,7 +27,7 @@ MOVED = {
     "data.ratings": "data.readers.ratings",
     "data.regions": "features.regions",
     "data.scenes": "data.generated.scenes",
-    "data.stream": "training.stream",
+    "data.stream": "training.stream training.masking",
     "data.things": "data.generated.catalogue",
     "data.word_lists": "data.readers.word_lists",
     "data.world": "data.generated.world",

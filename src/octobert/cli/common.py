@@ -11,6 +11,8 @@ from pydantic_core import to_json
 from octobert.config import load_profile, parse_assignments
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from octobert.model.base import Model
     from octobert.pipeline.study import Study
 
@@ -25,6 +27,14 @@ def show(args: Arguments, document: Mapping[str, Any], text: str | None = None) 
         print(text or "\n".join(f"{name}: {value}" for name, value in document.items()))
 
 
+def as_text(table: "pd.DataFrame") -> str:
+    """A table for a terminal of 100 columns."""
+    short = table.rename(
+        index=lambda name: name if len(name := str(name)) < 24 else name[:22] + "…"
+    )
+    return short.round(4).to_string(line_width=98, na_rep="")
+
+
 def open_study(args: Arguments) -> "Study":
     overrides = parse_assignments(args.set)
     load_profile(args.profile, overrides)  # a typo should not have to wait for torch to load
@@ -37,7 +47,8 @@ def open_model(args: Arguments) -> "Model":
     from octobert.model.loading import SHIPPED, load_model
     from octobert.training.distributed import choose_device
 
-    return load_model(args.model or SHIPPED).to(choose_device("auto"))
+    model = load_model(args.model or SHIPPED).to(choose_device("auto"))
+    return model.use_box_rule(args.boxes) if getattr(args, "boxes", None) else model
 
 
 def add_command(

@@ -2,26 +2,22 @@
 
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from octobert.cli.common import Arguments, add_command, open_study, show
 from octobert.config import load_profile, parse_assignments
 from octobert.errors import InputError
 from octobert.paths import runs_folder
 from octobert.pipeline.variants import VARIANTS
-from octobert.storage import read_text
-
-if TYPE_CHECKING:
-    pass
-
-from octobert.cli.common import Arguments, add_command, open_study, show
 
 
 def run_reproduce(args: Arguments) -> None:
     study = open_study(args)
+    from octobert.report.table_one import in_brief
     from octobert.reproduce import reproduce
 
     written = reproduce(study, args.only, args.publish)
-    tables = "".join(f"\n{read_text(path)}\n" for path in written if path.name == "table_1.md")
+    tables = "".join(f"\n{in_brief(path)}\n\n" for path in written if path.name == "table_1.csv")
     text = f"{tables}Tables and figures are in {study.figures}\nThe report is {study.report}"
     show(args, {"figures": study.figures, "report": study.report}, text)
 

@@ -3,14 +3,10 @@
 import time
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
-
-from octobert.errors import InputError
-
-if TYPE_CHECKING:
-    pass
+from typing import Any
 
 from octobert.cli.common import Arguments, add_command, open_model, show
+from octobert.errors import InputError
 
 
 def run_predict(args: Arguments) -> None:

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Set
 from dataclasses import dataclass
 from itertools import chain, zip_longest
+from typing import Any, NamedTuple
 
 from octobert.data.records import Caption, Cloze
 from octobert.data.words import Lexicon, words_in
@@ -12,6 +13,30 @@ from octobert.errors import InputError
 from octobert.settings import GovaSettings
 
 TUNING_SHOTS, TUNING_TESTS = 8, 30  # per word, at most
+
+
+class HoldOut(NamedTuple):
+    """What a model must not train on, besides the corpus's val and test images."""
+
+    words: list[str]  # any caption that has one of these
+    moved: list[str]  # any caption of these train images, which tests use
+    validation: list[str]  # nor of these
+    inflections: list[str]  # of the unseen words: a leak, unless they are among `words`
+
+    def divide(self, captions: Iterable[Caption]) -> dict[str, list[Caption]]:
+        """The captions of the train split, by what becomes of them."""
+        words, moved, validation = map(set, self[:3])
+        fates: dict[str, list[Caption]] = defaultdict(list)
+        for caption in captions:
+            if caption.picture.split != "train":
+                continue
+            if (image := caption.picture.id) in moved:
+                fates["moved to the test side"].append(caption)
+            elif words_in(caption.text) & words:
+                fates["held out"].append(caption)
+            else:
+                fates["validation" if image in validation else "pre-training"].append(caption)
+        return fates
 
 
 @dataclass(frozen=True)
@@ -29,6 +54,21 @@ class Gova:
     tuning_tests: list[Cloze]  # on images of neither a test nor a tuning shot
     fates: dict[str, int]  # what became of the captions of the corpus's train split
     leaks: dict[str, int]  # pre-training captions that give something away
+    hold_out: HoldOut | None = None
+    benchmark: str | None = None  # the frozen benchmark that these tests are, if any
+
+    @classmethod
+    def of(cls, captions: Iterable[Caption], hold_out: HoldOut, **parts: Any) -> "Gova":
+        """The words and tests in `parts`, with the captions that are left to pre-train on."""
+        fates, forms = hold_out.divide(captions), set(hold_out.inflections)
+        pretraining = fates["pre-training"]
+        tested = {test.picture.id for test in parts["seen_tests"] + parts["unseen_tests"]}
+        leaks = {
+            "an inflected unseen word": sum(bool(words_in(c.text) & forms) for c in pretraining),
+            "the image of a test": sum(c.picture.id in tested for c in pretraining),
+        }
+        counts = {fate: len(members) for fate, members in sorted(fates.items())}
+        return cls(pretraining=pretraining, fates=counts, leaks=leaks, hold_out=hold_out, **parts)
 
     @property
     def tests(self) -> dict[str, list[Cloze]]:
@@ -68,18 +108,13 @@ def curate(captions: list[Caption], settings: GovaSettings) -> Gova:
 
     forms = lexicon.inflections(unseen)
     held_out = (forms if settings.strict else set(unseen)) | lexicon.inflections(tuning)
-    fates: dict[str, list[Caption]] = defaultdict(list)
-    for caption in captions:
-        image = caption.picture.id
-        if image in official:
-            continue
-        if settings.strict and image in moved:
-            fates["moved to the test side"].append(caption)
-        elif words_in(caption.text) & held_out:
-            fates["held out"].append(caption)
-        else:
-            fates["validation" if image in validation else "pre-training"].append(caption)
-    pretraining = fates["pre-training"]
+    hold_out = HoldOut(
+        sorted(held_out),
+        sorted(moved if settings.strict else ()),
+        sorted(validation),
+        sorted(forms),
+    )
+    pretraining = hold_out.divide(captions)["pre-training"]
 
     never_trained = official | moved if settings.strict else official
     learned = {c.text[w.start : w.end] for c in pretraining for w in c.words or () if w.start}
@@ -88,26 +123,19 @@ def curate(captions: list[Caption], settings: GovaSettings) -> Gova:
         for word in sorted(learned & lexicon.tests.keys())
         if len(lexicon.tests_of(word).keys() & never_trained) >= settings.analysis_min_images
     ]
-    seen_tests = sample(seen, never_trained, settings.seen_tests)
-    unseen_tests = sample(unseen, official | moved, settings.unseen_tests)
-    tested = {test.picture.id for test in seen_tests + unseen_tests}
-    gova = Gova(
+    gova = Gova.of(
+        captions,
+        hold_out,
         seen=seen,
         unseen=unseen,
-        pretraining=pretraining,
         shots=shots,
-        seen_tests=seen_tests,
-        unseen_tests=unseen_tests,
+        seen_tests=sample(seen, never_trained, settings.seen_tests),
+        unseen_tests=sample(unseen, official | moved, settings.unseen_tests),
         validation=sample(seen, validation, settings.seen_tests),
         analysis=sample(analysed, never_trained, settings.seen_tests),
         tuning=tuning,
         tuning_shots=tuning_shots,
         tuning_tests=tuning_tests,
-        fates={fate: len(members) for fate, members in sorted(fates.items())},
-        leaks={
-            "an inflected unseen word": sum(bool(words_in(c.text) & forms) for c in pretraining),
-            "the image of a test": sum(c.picture.id in tested for c in pretraining),
-        },
     )
     for split in ("pretraining", "seen_tests", "unseen_tests", "validation"):
         if not getattr(gova, split):

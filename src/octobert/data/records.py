@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -50,6 +50,7 @@ class Caption:
     text: str
     phrases: tuple[Phrase, ...]  # only those that have a box
     words: tuple[ContentWord, ...] | None = None  # None until tagged
+    number: int = field(default=0, compare=False)  # its place among its picture's captions
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,6 +61,11 @@ class Cloze:
     start: int
     end: int
     boxes: tuple[Box, ...]
+
+    @property
+    def id(self) -> str:
+        """The photograph, the caption's number and the word's first character."""
+        return f"{self.picture.id}_{self.caption.number}_{self.start}"
 
     @property
     def word(self) -> str:
@@ -102,6 +108,12 @@ class Corpus:
     captions: list[Caption]
     boxes: int  # as annotated: a box counts once, however many captions mention it
     notes: Notes = field(default_factory=Notes)
+
+    def __post_init__(self) -> None:
+        before: Counter[str] = Counter()
+        for place, caption in enumerate(self.captions):
+            self.captions[place] = replace(caption, number=before[caption.picture.id])
+            before[caption.picture.id] += 1
 
     def counts(self) -> dict[str, int]:
         return {

@@ -62,11 +62,14 @@ class Prediction(BaseModel):
 
 
 def read_predictions(path: str | Path) -> list[Prediction]:
-    lines = read_json_lines(path, Prediction)
+    check_alike(lines := read_json_lines(path, Prediction), path)
+    return [prediction for _, prediction in lines]
+
+
+def check_alike(lines: list[tuple[int, Prediction]], path: str | Path) -> None:
     for number, prediction in lines:
         if odd := dict(prediction.given.items() - lines[0][1].given.items()):
             raise InputError(f"{path}, line {number}: give {min(odd)} on every line or on none")
-    return [prediction for _, prediction in lines]
 
 
 def write_predictions(predictions: Iterable[Prediction], path: str | Path) -> None:

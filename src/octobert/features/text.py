@@ -78,4 +78,9 @@ def has_bfloat16() -> bool:
 @lru_cache(maxsize=1)
 def _roberta(name: str, layers: int, device: torch.device) -> Any:
     with torch.random.fork_rng([]):  # a cold cache must not change a run's random numbers
-        return load_transformer(name, True, layers, add_pooling_layer=False).eval().to(device)
+        roberta = load_transformer(name, True, layers, add_pooling_layer=False).eval().to(device)
+    if device.type == "cpu" and has_bfloat16():  # or autocast would convert them at every call
+        for module in roberta.modules():
+            if isinstance(module, torch.nn.Linear):
+                module.bfloat16()
+    return roberta

@@ -1,6 +1,6 @@
 """What the trainer and the tests ask of OctoBERT, its ablations and its baselines."""
 
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
@@ -11,7 +11,7 @@ from octobert.data.records import Box
 from octobert.model.heads import WordHead
 from octobert.model.losses import word_loss
 from octobert.model.output import Output
-from octobert.settings import ModelSettings, TrainingSettings
+from octobert.settings import BoxRule, ModelSettings, TrainingSettings
 
 
 class Model(nn.Module):
@@ -27,6 +27,11 @@ class Model(nn.Module):
     @property
     def device(self) -> torch.device:
         return self.word_head.vocabulary.device
+
+    def use_box_rule(self, rule: BoxRule) -> Self:
+        """The rule that picks a word's boxes from the queries' is no part of the weights."""
+        self.settings = self.settings.model_copy(update={"box_rule": rule})
+        return self
 
     def losses(
         self, output: Output, batch: Batch, settings: TrainingSettings, counts: Tensor

@@ -3,6 +3,7 @@
 corpus → GOVA splits → tokens and frozen image features
 """
 
+import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
@@ -17,10 +18,11 @@ from torch import Tensor
 
 from octobert.cache import file_hash
 from octobert.config import load_profile, map_leaves, without_folder
+from octobert.data.benchmarks import matching_benchmark
 from octobert.data.generated.world import generate_world
 from octobert.data.gova import Gova, curate
 from octobert.data.keys import content_hash
-from octobert.data.readers.corpus import read_corpus, source_of
+from octobert.data.readers.corpus import FLICKR, read_corpus, source_of
 from octobert.data.records import Caption, Corpus, Picture
 from octobert.data.tagging import tag_captions
 from octobert.data.tokens import Example, Tokeniser, count_tokens
@@ -51,6 +53,8 @@ class StudyData:
         self.profile = load_profile(profile, overrides)
         if seed is not None:
             self.profile = self.profile.changed({"seed": seed})
+        # papermill passes `-p out 2024` as a number.
+        data, out = (None if path in (None, "") else str(path) for path in (data, out))
         name, generated = self.profile.name, self.profile.world is not None
         if generated and data:
             raise InputError(
@@ -90,6 +94,16 @@ class StudyData:
     @cached_property
     def gova(self) -> Gova:
         check_spelling(self.profile.gova, self.corpus.captions)
+        frozen = matching_benchmark(self.profile.gova) if self.source == FLICKR else None
+        if frozen:
+            present = {picture.id for picture in self.corpus.pictures if picture.path}
+            if not (missing := frozen.photographs() - present):
+                return frozen.resolve(self.captions, str(self.data))
+            print(
+                f"{self.data} lacks {len(missing):,} photographs of {frozen.name}, such as "
+                f"{min(missing)}. It gets its own tests, whose scores are not comparable.",
+                file=sys.stderr,
+            )
         return curate(self.captions, self.profile.gova)
 
     @cached_property
@@ -159,7 +173,7 @@ class StudyData:
         """A name for the corpus and some sections of the profile: by default all that can change
         a result, but for the seed. Files and hub models count by their content.
         """
-        left_out = {"name", "seed", "runtime"}
+        left_out = {"name", "seed", "seeds", "runtime"}
         settings = self.profile.model_dump(
             include=sections, exclude=left_out, exclude_defaults=True
         )

@@ -1,6 +1,7 @@
 """Table 1, to which two notebooks add their rows."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 import pandas as pd
 
@@ -62,3 +63,12 @@ def readable(table: pd.DataFrame) -> pd.DataFrame:
         for _, row in table.iterrows()
     ]
     return pd.DataFrame(rows)
+
+
+def in_brief(path: Path) -> str:
+    """The main columns of a saved Table 1, for a terminal of 100 columns."""
+    table = pd.read_csv(path, dtype={"label": str, "source": str})
+    main = readable(table.filter(regex="(?<!_low)(?<!_high)$"))
+    main = main.assign(Source=main["Source"].str[:10], Model=main["Model"].str[:36])
+    columns = ["Words", "Source", "Model", "Steps", "G-HR@1", "HR@1", "log PPL", "All-IoU"]
+    return main[columns].to_string(index=False)

@@ -10,7 +10,7 @@ from octobert.data.readers.lines import read_lines
 from octobert.data.records import Corpus, Notes
 from octobert.errors import InputError
 
-GENERATED = "generated scenes"
+GENERATED, FLICKR = "generated scenes", "Flickr30K Entities"
 LINES = (".jsonl", ".ndjson")
 
 
@@ -22,7 +22,7 @@ def source_of(data: Path | None) -> str:
     """What to call a corpus."""
     if data is None:
         return GENERATED
-    return "Flickr30K Entities" if is_flickr(data) else "your own corpus"
+    return FLICKR if is_flickr(data) else "your own corpus"
 
 
 def read_corpus(path: str | Path) -> Corpus:

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from pathlib import Path
 from unicodedata import normalize
 
@@ -19,8 +19,8 @@ LAYOUT = "Sentences/, Annotations/, train.txt, val.txt, test.txt and flickr30k-i
 SPLITS: tuple[Split, ...] = ("train", "val", "test")
 
 
-def read_flickr(folder: str | Path) -> Corpus:
-    """Read every annotation in `folder`. Any number of the photographs may be absent."""
+def read_flickr(folder: str | Path, only: Set[str] | None = None) -> Corpus:
+    """Read every annotation in `folder`, or `only` some images'. Any photograph may be absent."""
     folder = Path(folder)
     if not folder.is_dir():
         raise InputError(f"{folder}: no such folder. Flickr30K Entities has {LAYOUT}.")
@@ -47,7 +47,7 @@ def read_flickr(folder: str | Path) -> Corpus:
         for image in sorted(images):
             notes.add(note, f"image {image}")
     pictures, captions, boxes = [], [], 0
-    for image in sorted(sentences.keys() & splits.keys()):
+    for image in sorted(sentences.keys() & splits.keys() & (only or splits.keys())):
         width, height, chains, count = _read_annotation(annotations[image], notes)
         picture = Picture(image, photographs.get(image), width, height, splits[image])
         pictures.append(picture)

@@ -1,0 +1,108 @@
+"""The frozen GOVA benchmarks: identifiers that any copy of Flickr30K Entities turns into tests."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Literal
+
+from octobert.data.gova import Gova, HoldOut
+from octobert.data.readers.flickr import read_flickr
+from octobert.data.records import Caption, Cloze
+from octobert.errors import InputError
+from octobert.paths import ROOT
+from octobert.settings import GovaSettings, Settings
+from octobert.storage import fingerprint, read_json
+
+BENCHMARKS = ("gova-mini", "gova-full")
+TESTS = ("seen_tests", "unseen_tests")
+REQUIRED = (*TESTS, "shots", "validation", "tuning_shots", "tuning_tests")
+Tests = Mapping[str, Sequence[Cloze]]  # by split
+
+
+class Benchmark(Settings):
+    format: Literal[1] = 1
+    name: str
+    version: int
+    settings: GovaSettings  # those that drew it
+    words: dict[Literal["seen", "unseen", "tuning"], list[str]]
+    hold_out: HoldOut
+    sets: dict[str, dict[str, list[str]]]  # each set's words, each with the ids of its clozes
+    checksums: dict[str, str]  # of the text and boxes of each required set
+
+    @classmethod
+    def freeze(cls, name: str, version: int, gova: Gova, settings: GovaSettings) -> "Benchmark":
+        assert gova.hold_out is not None
+        sets: dict[str, dict[str, list[str]]] = {}
+        for part in (*REQUIRED, "analysis"):
+            words = sets[part] = {}
+            for cloze in getattr(gova, part):
+                words.setdefault(cloze.word, []).append(cloze.id)
+        return cls(
+            name=name,
+            version=version,
+            settings=settings,
+            words={"seen": gova.seen, "unseen": gova.unseen, "tuning": gova.tuning},
+            hold_out=gova.hold_out,
+            sets=sets,
+            checksums={part: _checksum(getattr(gova, part)) for part in REQUIRED},
+        )
+
+    def photographs(self, parts: Iterable[str] = REQUIRED) -> set[str]:
+        lists = (ids for part in parts for ids in self.sets[part].values())
+        return {own.rsplit("_", 2)[0] for ids in lists for own in ids}
+
+    def tests(self, data: str | Path, photographs: bool = True) -> Tests:
+        """The seen and the unseen tests. Scoring needs no `photographs`, and taking them does."""
+        corpus = read_flickr(data, self.photographs(TESTS))
+        tests = {part: self._clozes(part, corpus.captions, str(data)) for part in TESTS}
+        if photographs and (missing := [p.id for p in corpus.pictures if not p.path]):
+            raise InputError(
+                f"{data}: lacks {len(missing):,} of the {len(corpus.pictures):,} photographs that "
+                f"{self.name} tests on. The first is {missing[0]}."
+            )
+        return {part.removesuffix("_tests"): own for part, own in tests.items()}
+
+    def resolve(self, captions: Sequence[Caption], source: str = "The corpus") -> Gova:
+        """All its sets, with those of the `captions` that a model may train on."""
+        parts = {part: self._clozes(part, captions, source) for part in self.sets}
+        # The analysis set is no part of the benchmark, so it shrinks with a smaller copy.
+        allowed = self.hold_out.divide(captions)["pre-training"]
+        learned = {word for caption in allowed for word in caption.text.split()[1:]}
+        parts["analysis"] = [test for test in parts["analysis"] if test.word in learned]
+        return Gova.of(captions, self.hold_out, benchmark=self.name, **self.words, **parts)
+
+    def _clozes(self, part: str, captions: Sequence[Caption], source: str) -> list[Cloze]:
+        known = {f"{c.picture.id}_{c.number}": c for c in captions}
+        clozes = []
+        for word, ids in self.sets[part].items():
+            for name in ids:
+                sentence, _, first = name.rpartition("_")
+                caption, start, end = known.get(sentence), int(first), int(first) + len(word)
+                phrases = caption.phrases if caption and caption.text[start:end] == word else ()
+                if caption and (own := [p for p in phrases if p.start <= start and end <= p.end]):
+                    clozes.append(Cloze(caption, start, end, own[0].boxes))
+                elif part in REQUIRED:
+                    raise InputError(f"{source}: lacks {name} ({word!r}), a test of {self.name}")
+        if part in REQUIRED and _checksum(clozes) != self.checksums[part]:
+            raise InputError(
+                f"{source}: its captions or boxes are not those of {self.name} (the checksum of "
+                f"{part} differs). Use Flickr30K Entities' annotations as they are distributed."
+            )
+        return clozes
+
+
+def _checksum(clozes: Iterable[Cloze]) -> str:
+    sized = ((c, c.picture.width, c.picture.height) for c in clozes)
+    return fingerprint([(c.id, c.prompt, c.word, c.boxes, *size) for c, *size in sized])
+
+
+@cache
+def load_benchmark(name: str) -> Benchmark:
+    if (own := name.strip().lower()) not in BENCHMARKS:
+        raise InputError(f"No benchmark {name!r}. They are {' and '.join(BENCHMARKS)}.")
+    return read_json(ROOT / "params" / "benchmarks" / f"{own}.json", Benchmark)
+
+
+def matching_benchmark(settings: GovaSettings) -> Benchmark | None:
+    """The benchmark that was drawn with these settings, if one was."""
+    return next((own for own in map(load_benchmark, BENCHMARKS) if own.settings == settings), None)

@@ -3,6 +3,7 @@
 import pandas as pd
 import pytest
 from conftest import folder_in
+from openpyxl import Workbook
 
 from octobert.config import load_profile
 from octobert.data.readers.ratings import RATINGS, read_ratings
@@ -43,7 +44,14 @@ def test_every_layout_gives_the_same_ratings(tmp_path, text):
         ("word,fam,conc,imag\ndog,5,45,5", "line 2: '45' is not a rating"),
         ("word,fam,conc,imag\ndog,5,5,6,2,5", "line 2: has more cells"),
         ("word,fam,FAM,conc,imag\ndog,5,5,6,2", "line 1: names a column twice"),
-        ("word,fam,conc\ndog,5,5", "no line names the columns"),
+        ("word,aoa\ndog,5", "no line names the columns word and one of FAM"),
+        ("word,fam,conc,imag\ndog,9.5,3,6", "line 2: '9.5' is not a rating"),
+        ("word,fam,conc,imag\ndog,5,0.3,6", "line 2: '0.3' is not a rating"),
+        ("word,fam\ndog,500\ncat,5.5\nhat,600", "line 3: '5.5' is not a rating of 100 to 700"),
+        ('word,fam\ndog,5\n"hat,5\ncat,5', "line 3: a quotation mark"),
+        ('word,fam\ndog,5\n"hat,5', "line 3: a quotation mark"),
+        ('word,fam,note\ndog,5,"big\nhat,5,\ncat,5,"small', "line 2: a quotation mark"),
+        pytest.param('word,fam\n"hat,5\n' + "cat,5\n" * 30_000, "line 2: a quotation", id="long"),
         ("word,fam,conc,imag\n", "holds no ratings"),
         (
             dct("DOG", 1, 1, 1).replace("001", "500") + "\nDOG 5 5 5",
@@ -55,6 +63,44 @@ def test_a_malformed_file_is_named_with_its_line(tmp_path, text, complaint):
     (path := tmp_path / "ratings.csv").write_text(text)
     with pytest.raises(InputError, match=f"ratings.csv.*{complaint}"):
         read_ratings(path)
+
+
+def test_a_workbook_reads_as_its_csv_would(tmp_path):
+    rows = [[], ["Words", "CNC", None, "IMAG", "FAM"], [None, "M", "SD", "M", "M"]]
+    rows += [["dog", 6.25, 'a "b\nc', 6, "5,5"], ["null", None, None, 2.5, 3]]
+    book = Workbook()
+    book.active.append(["About these norms"])
+    sheet = book.create_sheet()
+    for row in rows:
+        sheet.append(row)
+    book.save(path := tmp_path / "norms.XLSX")
+    pd.testing.assert_frame_equal(
+        read_ratings(path), EXPECTED, check_names=False, check_index_type=False
+    )
+    sheet["B5"] = "high"
+    book.save(path)
+    with pytest.raises(InputError, match="norms.XLSX, line 5: 'high'"):
+        read_ratings(path)
+    path.write_bytes(path.read_bytes()[:500])
+    with pytest.raises(InputError, match="norms.XLSX: cannot be read as a workbook"):
+        read_ratings(path)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("Word\tBigram\tConc.M\tConc.SD\ncup\t0\t4.9\t0.3", {"concreteness": {"cup": 4.9}}),
+        ("word,fam,imag\ncup,595,\nkopje,62,", {"familiarity": {"cup": 5.95, "kopje": 0.62}}),
+        ("word,fam\nkopje,0.43", {"familiarity": {"kopje": 0.43}}),
+        (
+            'word,fam,note\ncup,5,"two,\nlines"\nhat,4,6" wide',
+            {"familiarity": {"cup": 5, "hat": 4}},
+        ),
+    ],
+)
+def test_a_file_gives_the_scales_that_it_has(tmp_path, text, expected):
+    (path := tmp_path / "ratings.txt").write_text(text)
+    assert read_ratings(path).to_dict() == expected
 
 
 def test_the_real_files_are_read():

@@ -1,4 +1,8 @@
+import bz2
 import gzip
+import lzma
+from io import BytesIO
+from zipfile import ZIP_DEFLATED, ZipFile
 
 import numpy as np
 import pytest
@@ -18,6 +22,13 @@ def lines(separator, end="\n"):
     return "".join(separator.join(map(str, [word, *own])) + end for word, own in RAW.items())
 
 
+def zipped(files):
+    with ZipFile(content := BytesIO(), "w", ZIP_DEFLATED) as archive:
+        for name, own in files.items():
+            archive.writestr(name, own)
+    return content.getvalue()
+
+
 @pytest.mark.parametrize(
     ("name", "content"),
     [
@@ -30,6 +41,10 @@ def lines(separator, end="\n"):
         ),
         ("quoted.csv", lines(", ").replace("dog", '"dog"')),
         ("glove.txt.gz", gzip.compress(lines(" ").encode())),
+        ("glove.txt.bz2", bz2.compress(lines(" ").encode())),
+        ("word2vec.bin.xz", lzma.compress(BINARY)),
+        ("fasttext.vec.zip", zipped({"fasttext.vec": "4 2\n" + lines(" ", " \n")})),
+        ("mac.ZIP", zipped({"v/": "", "v/v.bin": BINARY, "__MACOSX/._v.bin": "", "README": ""})),
         ("word2vec.BIN", BINARY),
         ("word2vec.bin.gz", gzip.compress(BINARY)),
     ],
@@ -49,8 +64,11 @@ def test_every_format_gives_the_same_vectors(tmp_path, name, content):
         ("v.csv", b"dog;n/a;2\n", "line 1: 'n/a' is not a number"),
         ("v.txt", b"cat 1 2\n", "none of the names"),
         ("v.bin", BINARY[:-5], "ends in word 4 of 4"),
+        ("v.zip", b"dog 1 2\n", "v.zip: cannot be read"),
+        ("v.zip", zipped({"50d.txt": "", "100d.txt": ""}), "50d.txt.*100d.txt.*Unzip the one"),
         ("v.gz", b"dog 1 2\n", "v.gz: cannot be read"),
     ],
+    ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_a_bad_file_names_the_place(tmp_path, name, content, message):
     (path := tmp_path / name).write_bytes(content)

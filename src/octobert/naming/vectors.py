@@ -4,12 +4,18 @@ Each reader returns the vectors of those `words` that have one. Files run to gig
 streamed, and only the wanted lines are parsed.
 """
 
+import bz2
 import gzip
+import lzma
 import re
-from collections.abc import Iterable, Iterator, Set
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Set
+from io import TextIOWrapper
 from itertools import takewhile
 from pathlib import Path
+from typing import IO, Any
 from unicodedata import normalize
+from zipfile import BadZipFile, ZipFile
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,28 +27,28 @@ from octobert.hub import load_transformer
 Vectors = dict[str, NDArray[np.float32]]
 Entry = tuple[str, str, NDArray[np.float32]]  # a place in the file, a word as spelt, its vector
 LINE = re.compile(r'\s*"?([^\s,;"]+)"?[^\S\t]*([\t,;]|[^\S\t])(.*)', re.DOTALL)
+OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|nan|-?inf", re.IGNORECASE)
 
 
 def read_vectors(path: str | Path, words: Iterable[str]) -> Vectors:
-    """`.bin` is word2vec's binary format, and any other file is text. Both may end in `.gz`.
+    """`.bin` is word2vec's binary format, and any other file is text. Both may be compressed.
 
     An entry in another letter case counts only if the word has none of its own.
     """
     path = Path(path)
     wanted = set(words)
-    binary = path.name.lower().removesuffix(".gz").endswith(".bin")
     vectors: Vectors = {}
     exact, size = set(), 0
     try:
-        for place, spelling, vector in (_binary if binary else _text)(path, wanted):
+        for place, spelling, vector in _entries(path, wanted):
             size, word = size or len(vector), spelling.lower()
             if len(vector) != size or not np.isfinite(vector).all():
                 raise InputError(f"{place}: {spelling} needs {size} finite numbers, like the rest")
             if word not in vectors or (spelling == word and word not in exact):
                 vectors[word] = vector
             exact.add(spelling)
-    except (OSError, EOFError) as error:
+    except (OSError, EOFError, RuntimeError, BadZipFile, zlib.error, lzma.LZMAError) as error:
         raise InputError(f"{path}: cannot be read ({error})") from error
     if not vectors:
         raise InputError(
@@ -80,10 +86,22 @@ def _directed(vectors: Vectors) -> Vectors:
     return {word: own / np.linalg.norm(own) for word, own in vectors.items() if own.any()}
 
 
-def _text(path: Path, wanted: Set[str]) -> Iterator[Entry]:
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
+def _entries(path: Path, wanted: Set[str]) -> Iterator[Entry]:
+    if path.suffix.lower() == ".zip":
+        with ZipFile(path) as archive:
+            names = [n for n in archive.namelist() if not re.search(r"(?i)/\.|/$|readme|licen", n)]
+            if len(names) != 1:
+                raise InputError(f"{path}: holds {names}. Unzip the one file of vectors you want.")
+            name, file = names[0], archive.open(names[0])
+    else:
+        name, file = path.name, OPENERS.get(path.suffix.lower(), open)(path, "rb")
+    binary = re.search(r"(?i)\.bin(\.gz|\.bz2|\.xz)?$", name)
+    yield from (_binary if binary else _text)(file, path, wanted)
+
+
+def _text(file: IO[bytes], path: Path, wanted: Set[str]) -> Iterator[Entry]:
     # word2vec cuts long words off in the middle of a character.
-    with opener(path, "rt", encoding="utf-8-sig", errors="replace") as lines:
+    with TextIOWrapper(file, encoding="utf-8-sig", errors="replace") as lines:
         for number, line in enumerate(lines, start=1):
             entry = LINE.match(line)
             if not entry or (spelling := normalize("NFC", entry[1])).lower() not in wanted:
@@ -100,9 +118,8 @@ def _text(path: Path, wanted: Set[str]) -> Iterator[Entry]:
             yield place, spelling, np.array([c.replace(",", ".") for c in cells], np.float32)
 
 
-def _binary(path: Path, wanted: Set[str]) -> Iterator[Entry]:
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
-    with opener(path, "rb") as file:
+def _binary(file: IO[bytes], path: Path, wanted: Set[str]) -> Iterator[Entry]:
+    with file:
         if not (header := re.fullmatch(rb"(\d{1,9}) (\d{1,5})\s+", file.readline(32))):
             raise InputError(f"{path}, line 1: lacks word2vec's header, such as `3000000 300`")
         count, size = map(int, header.groups())

@@ -3,24 +3,27 @@
 import re
 from pathlib import Path
 
-from octobert.data.readers.columns import read_columns
+from octobert.data.readers.columns import WORKBOOKS, Row, read_columns, read_sheets
 from octobert.errors import InputError
-from octobert.storage import numbered_lines
 
 HEADING = r"words?|names?"
+OTHER_HEADING = r"pos|tags?|category|class|type|kind|group|split|lemma|notes?|comments?|id|count"
 
 
 def read_word_list(path: str | Path) -> list[str]:
     """A table's column `word`, or else every word of the file, between separators or line ends."""
     rows = [
-        (number, [cell for part in re.split("[,;\t|]", line) if (cell := part.strip(' "\xa0'))])
-        for number, line in numbered_lines(path)
+        (
+            number,
+            [cell for part in re.split("[,;\t|]", line) if (cell := part.strip().strip(' "\xa0'))],
+        )
+        for number, line in enumerate(read_sheets(path)[0], start=1)
     ]
     rows = [(number, cells) for number, cells in rows if cells and not cells[0].startswith("#")]
     # A file with no numbers is a table only if its header comes first, or after a title.
     top = next((cells for _, cells in rows if len(cells) > 1 or " " not in cells[0]), [])
     numbers = any(re.fullmatch(r"[-+\d.]+", cell) for _, cells in rows for cell in cells)
-    if numbers or any(re.fullmatch(HEADING, cell.lower()) for cell in top):
+    if numbers or _is_header([cell.lower() for cell in top], Path(path), rows):
         rows = list(read_columns(path, {"word": HEADING}))
     for number, cells in rows:
         if phrases := [cell for cell in cells if len(cell.split()) > 1]:
@@ -31,3 +34,18 @@ def read_word_list(path: str | Path) -> list[str]:
     if not (words := [cell for _, cells in rows for cell in cells if cell]):
         raise InputError(f"{path}: holds no word")
     return words
+
+
+def _is_header(top: list[str], path: Path, rows: list[Row]) -> bool:
+    """`word` and `name` are words too, so they head a column alone or beside other headings."""
+    if len(rows) < 2 or not any(re.fullmatch(HEADING, cell) for cell in top):
+        return False
+    spreadsheet = path.suffix.lower() in (".csv", ".tsv", *WORKBOOKS)
+    if len(top) == 1:
+        return spreadsheet or top != ["name"]
+    known = any(re.fullmatch(OTHER_HEADING, cell) for cell in top)
+    if spreadsheet and not known:
+        raise InputError(
+            f"{path}, line {rows[0][0]}: may be a header or words. Keep one column, under `word`."
+        )
+    return known

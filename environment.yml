@@ -14,9 +14,11 @@ dependencies:
   - numpy
   - scipy
   - pandas
+  - openpyxl
   - scikit-learn>=1.8
   - statsmodels
-  - pillow
+  - pillow>=11.3
+  - pillow-heif
   - pydantic>=2.6
   - pyyaml
   - tqdm

@@ -1,6 +1,5 @@
 """Teaching a model a word from a few pictures with captions, and no boxes."""
 
-import re
 from collections.abc import Iterable
 from pathlib import Path
 from unicodedata import normalize
@@ -9,7 +8,7 @@ import torch
 
 from octobert.data.images import picture_of
 from octobert.data.records import GAP, Caption, Cloze
-from octobert.data.spelling import respell
+from octobert.data.spelling import find_uses, respell
 from octobert.errors import InputError, located
 from octobert.evaluation.hidden_states import experience_of, word_states
 from octobert.few_shot.rows import Method, with_words
@@ -24,7 +23,10 @@ Example = tuple[str | Path, str]  # a picture's file, and a caption that uses th
 def learn(
     model: Model, word: str, examples: Iterable[Example], method: Method | None = None
 ) -> Model:
-    """A model that also knows `word`. The given one stays as it is."""
+    """A model that also knows `word`, which may be a name of several words.
+
+    The given one stays as it is.
+    """
     return _learn(model, word, {f"Example {n}": own for n, own in enumerate(examples, 1)}, method)
 
 
@@ -46,9 +48,9 @@ def new_model_file(out: Path) -> Path:
 
 def _learn(model: Model, word: str, examples: dict[str, Example], method: Method | None) -> Model:
     experience_of(model)
-    word = normalize("NFC", word.strip())
-    if len(word.split()) != 1 or len(word) > MAX_LETTERS or GAP in respell(word).text:
-        raise InputError(f"Teach one word at a time, of up to {MAX_LETTERS} letters: not {word!r}")
+    word = normalize("NFC", " ".join(word.split()))
+    if not 0 < len(word) <= MAX_LETTERS or GAP in respell(word).text:
+        raise InputError(f"Teach one word or name, of up to {MAX_LETTERS} letters: not {word!r}")
     if not 0 < len(examples) <= MAX_EXAMPLES:
         raise InputError(f"A lesson takes 1 to {MAX_EXAMPLES:,} examples, not {len(examples):,}")
     # Every example is checked before the first is read, which is the slow part.
@@ -67,10 +69,10 @@ def _learn(model: Model, word: str, examples: dict[str, Example], method: Method
 
 def _uses(word: str, image: Path, caption: str) -> list[Cloze]:
     text = respell(caption).text
-    found = list(re.finditer(rf"(?i)(?<!\w){re.escape(respell(word).text)}(?!\w)", text))
+    found = find_uses(word, text)
     if GAP in text:
         raise InputError(f"the caption has a {GAP}. Write {word!r} in its place.")
     if not found:
         raise InputError(f"the caption lacks the word {word!r}: {caption[:80]!r}")
     own = Caption(picture_of(image), text, ())
-    return [Cloze(own, *use.span(), ()) for use in found]
+    return [Cloze(own, *use, ()) for use in found]

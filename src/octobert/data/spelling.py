@@ -58,3 +58,9 @@ def respell(caption: str) -> Respelt:
         spelt.append((start, start + len(token)))
         start += len(token) + 1
     return Respelt(" ".join(tokens), [own.span() for own in matches], spelt)
+
+
+def find_uses(phrase: str, text: str) -> list[tuple[int, int]]:
+    """Where a respelt text has a phrase as whole words, in any letter case."""
+    own = re.escape(respell(phrase).text)
+    return [use.span() for use in re.finditer(rf"(?i)(?<!\w){own}(?!\w)", text) if use[0]]

@@ -43,6 +43,10 @@ class Model(nn.Module):
         """The boxes of the word at some token positions. None if the model locates nothing."""
         return None
 
+    def scores_at(self, output: Output, row: int, positions: Tensor) -> list[float]:
+        """How sure it is of each of those boxes, from 0 to 1."""
+        return [1.0 for _ in self.boxes_at(output, row, positions) or ()]
+
 
 def as_corners(boxes_cxcywh: Tensor) -> list[Box]:
     return [tuple(box) for box in box_convert(boxes_cxcywh, "cxcywh", "xyxy").clamp(0, 1).tolist()]

@@ -58,6 +58,14 @@ class WordHead(nn.Module):
             for row in rows.tolist()
         ]
 
+    def spell_word(self, rows: Tensor, tokeniser: Tokeniser) -> str:
+        """The text of some consecutive masks' rows."""
+        taught = {row: f" {word}" for word, row in self.taught_rows.items()}
+        return "".join(
+            taught.get(row) or tokeniser.tokenizer.decode([int(self.vocabulary[row])])
+            for row in rows.tolist()
+        ).strip()
+
 
 class PositionHead(nn.Module):
     """Each object's distribution over the caption's token positions and "no object".

@@ -1,6 +1,8 @@
 """OctoBERT, as Figure 4 draws it."""
 
+import torch
 from torch import Tensor, nn
+from torchvision.ops import nms
 
 from octobert.data.batches import Batch
 from octobert.data.records import Box
@@ -11,17 +13,40 @@ from octobert.model.layers import Memory, padding_bias, stack
 from octobert.model.losses import losses
 from octobert.model.objects import ObjectDecoder
 from octobert.model.output import Output
-from octobert.settings import ModelSettings, TrainingSettings
+from octobert.settings import BoxRule, ModelSettings, TrainingSettings
 
 MAX_NO_OBJECT = 0.3
 MIN_ON_MASK = 0.1
+MIN_SCORE, MIN_OF_BEST, MAX_OVERLAP = 0.05, 0.8, 0.5  # chosen on gova-mini's validation set
 
 
-def select_boxes(output: Output, row: int, hidden: Tensor) -> list[Box]:
-    """Appendix B.1: the boxes of confident queries that point at any `hidden` token position."""
-    confident = output.no_object_log_probs[-1, row].exp() < MAX_NO_OBJECT
-    pointing = (output.token_log_probs[-1, row][:, hidden].exp() > MIN_ON_MASK).any(dim=-1)
-    return as_corners(output.boxes[-1, row, confident & pointing])
+def box_scores(output: Output, row: int, hidden: Tensor) -> Tensor:
+    """(Q,) how surely each query is an object, times how much it points at a `hidden` token.
+
+    A query shares its probability among its phrase's tokens, so the likeliest token counts as 1.
+    """
+    on_tokens = output.token_log_probs[-1, row]
+    pointing = on_tokens[:, hidden].amax(dim=-1) - on_tokens.amax(dim=-1)
+    return (1 - output.no_object_log_probs[-1, row].exp()) * pointing.exp()
+
+
+def select_queries(output: Output, row: int, hidden: Tensor, rule: BoxRule = "paper") -> Tensor:
+    """The queries whose boxes answer for the `hidden` token positions.
+
+    The paper (appendix B.1) takes all confident queries that point at one. `suppressed` takes those
+    that score nearly as well as the best, less any that overlaps a better one.
+    """
+    if rule == "paper":
+        confident = output.no_object_log_probs[-1, row].exp() < MAX_NO_OBJECT
+        pointing = (output.token_log_probs[-1, row][:, hidden].exp() > MIN_ON_MASK).any(dim=-1)
+        return (confident & pointing).nonzero()[:, 0]
+    scores = box_scores(output, row, hidden)
+    kept = nms(torch.tensor(as_corners(output.boxes[-1, row])).to(scores), scores, MAX_OVERLAP)
+    return kept[scores[kept] >= max(MIN_SCORE, MIN_OF_BEST * float(scores.max()))]
+
+
+def select_boxes(output: Output, row: int, hidden: Tensor, rule: BoxRule = "paper") -> list[Box]:
+    return as_corners(output.boxes[-1, row, select_queries(output, row, hidden, rule)])
 
 
 class OctoBERT(Model):
@@ -71,4 +96,8 @@ class OctoBERT(Model):
         return losses(output, batch, self.word_head.row_of, settings, counts)
 
     def boxes_at(self, output: Output, row: int, positions: Tensor) -> list[Box]:
-        return select_boxes(output, row, positions)
+        return select_boxes(output, row, positions, self.settings.box_rule)
+
+    def scores_at(self, output: Output, row: int, positions: Tensor) -> list[float]:
+        chosen = select_queries(output, row, positions, self.settings.box_rule)
+        return box_scores(output, row, positions)[chosen].tolist()

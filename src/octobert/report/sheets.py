@@ -15,10 +15,12 @@ from octobert.report.style import PREDICTED_BOX
 
 
 def save_picture(figure: Figure, target: str | Path | BytesIO) -> None:
+    suffix = ""
     if isinstance(target, str | Path):
         Path(target).parent.mkdir(parents=True, exist_ok=True)
-    try:
-        figure.savefig(target, bbox_inches="tight")
+        suffix = Path(target).suffix[1:]
+    try:  # with no format, Matplotlib would add a suffix, and so write another file
+        figure.savefig(target, format=suffix or "png", bbox_inches="tight")
     except ValueError as error:
         raise InputError(f"{target}: {error}") from error
 
@@ -39,6 +41,10 @@ def draw_answer(answer: Any) -> Figure:
     axes.imshow(shrunk(answer.image), extent=(0, width, height, 0))
     axes.set_axis_off()
     figure.suptitle(wrapped(answer.caption, 70), size=11, parse_math=False)
+    if not answer.words:
+        bars.set_axis_off()
+        draw_boxes(axes, answer.boxes, PREDICTED_BOX, answer.phrase)
+        return figure
     words, probs = zip(*answer.words[:10], strict=True)
     draw_boxes(axes, answer.boxes, PREDICTED_BOX, words[0])
     drawn = bars.barh(range(len(words)), probs, 0.6, color=PREDICTED_BOX)

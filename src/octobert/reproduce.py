@@ -14,17 +14,19 @@ from typing import Any
 import torch
 
 from octobert.analysis.authors import read_authors_words
+from octobert.analysis.claims import add_effects, read_effects
 from octobert.data.readers.ratings import read_ratings
 from octobert.errors import InputError
 from octobert.evaluation.outside import read_outside
 from octobert.evaluation.released import check_released
+from octobert.model.backbone import check_backbone
 from octobert.model.loading import locate_model
 from octobert.naming.referit import read_referit
 from octobert.paths import INSTALLED, ROOT
 from octobert.pipeline.execution import execute
 from octobert.pipeline.notebook_cache import NotebookCache, always_runs, files_in
 from octobert.pipeline.study import Study
-from octobert.pipeline.variants import VARIANTS
+from octobert.pipeline.variants import variant_names
 from octobert.report.pages import write_report
 from octobert.report.publishing import publish_results, shareable_results
 from octobert.storage import atomic
@@ -55,7 +57,15 @@ def reproduce(study: Study, only: Sequence[str] = (), publish: bool = False) -> 
     if publish and INSTALLED:
         raise InputError("--publish updates a checkout's files, and this is an installed package")
     notebooks = select_notebooks(only)
+    study.check(["octobert", *study.profile.variants])
+    check_backbone(study.profile.naming.backbone, study.profile.naming.crop)
     with study.exclusively():
+        study = study.with_seed(min(study.profile.seeds, default=study.profile.seed))
+        for seed in study.other_seeds:
+            print(f"Seed {seed}", file=sys.stderr)
+            _reproduce(other := study.with_seed(seed), notebooks, bool(only), False)
+            if len(effects := read_effects(other.figures)):
+                add_effects(effects, study.figures)
         return _reproduce(study, notebooks, bool(only), publish)
 
 
@@ -67,8 +77,8 @@ def _reproduce(study: Study, notebooks: list[Path], only: bool, publish: bool) -
         "data": str(study.data) if study.data else None,
         "out": str(study.out),
     }
-    executed = [study.out / "notebooks" / notebook.name for notebook in notebooks]
-    executed[0].parent.mkdir(exist_ok=True)
+    executed = [study.results / "notebooks" / notebook.name for notebook in notebooks]
+    executed[0].parent.mkdir(parents=True, exist_ok=True)
     for notebook, target in zip(notebooks, executed, strict=True):
         forced = only or always_runs(notebook) or not target.exists()
         if not forced and executions.is_current(notebook):
@@ -85,7 +95,7 @@ def _reproduce(study: Study, notebooks: list[Path], only: bool, publish: bool) -
 
     current = [notebook for notebook in select_notebooks(()) if executions.is_current(notebook)]
     record["notebook_seconds"] = {n.stem: executions.entries[n.stem]["seconds"] for n in current}
-    runs = {variant: study.run(variant) for variant in VARIANTS}
+    runs = {variant: study.run(variant) for variant in variant_names(study.profile)}
     record["training_seconds"] = {
         variant: round(run.log()["seconds"].iloc[-1])
         for variant, run in runs.items()
@@ -96,7 +106,9 @@ def _reproduce(study: Study, notebooks: list[Path], only: bool, publish: bool) -
     if publish:
         publish_results(study, [study.figures / "run.json"], [])
     about = f"Profile {study.profile.name}, seed {study.profile.seed}, on {study.source}."
-    pages = [study.out / "notebooks" / notebook.name for notebook in current]
+    if study.other_seeds:
+        about += f" Tables that count their seeds also pool seeds {study.other_seeds}."
+    pages = [study.results / "notebooks" / notebook.name for notebook in current]
     write_report(
         [page for page in pages if page.exists()], study.figures, study.report.parent, about
     )

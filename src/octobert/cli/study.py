@@ -1,5 +1,6 @@
 """The commands that run a study, or prepare for one."""
 
+import re
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,10 +13,15 @@ from octobert.pipeline.variants import VARIANTS
 
 
 def run_reproduce(args: Arguments) -> None:
+    if args.seeds is not None:
+        if args.seed is not None or not re.fullmatch(r"\s*\d+(\s*,\s*\d+)*[,\s]*", args.seeds):
+            raise InputError("--seeds takes numbers and commas, such as 0,1,2, in place of --seed")
+        args.set.append(f"seeds={[int(seed) for seed in re.findall(r'[0-9]+', args.seeds)]}")
     study = open_study(args)
     from octobert.report.table_one import in_brief
     from octobert.reproduce import reproduce
 
+    study = study.with_seed(min(study.profile.seeds, default=study.profile.seed))
     written = reproduce(study, args.only, args.publish)
     tables = "".join(f"\n{in_brief(path)}\n\n" for path in written if path.name == "table_1.csv")
     text = f"{tables}Tables and figures are in {study.figures}\nThe report is {study.report}"
@@ -70,10 +76,12 @@ def add_commands(commands: Any) -> None:
     reproduce.add_argument(
         "--only", action="append", default=[], metavar="NOTEBOOK", help="such as 03 or pretraining"
     )
+    reproduce.add_argument("--seeds", metavar="0,1,2", help="run each, and give tables their means")
     reproduce.add_argument("--publish", action="store_true", help="update the tracked results")
     kinds = "; ".join(f"{name}: {meaning}" for name, meaning in VARIANTS.items())
+    kinds += "; or one of the profile's `variants`"
     train = command("train", run_train, "pre-train one model, with no notebook", "demo")
-    train.add_argument("--variant", default="octobert", choices=VARIANTS, metavar="V", help=kinds)
+    train.add_argument("--variant", default="octobert", metavar="V", help=kinds)
     train.add_argument("--from-step", type=int, help="the snapshot that a fine-tuning starts from")
     train.add_argument("--until-step", type=int, help="the snapshot to pause at")
     for own in (reproduce, train):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import cache
 from inspect import signature
 from typing import Any, Self
 
@@ -153,3 +154,9 @@ class Backbone(nn.Module):
             raise InputError(
                 f"{self.settings.name}: cannot be the backbone, as {fault} ({cause})"
             ) from error
+
+
+@cache
+def check_backbone(settings: BackboneSettings, side: int) -> None:
+    with torch.random.fork_rng([]):
+        Backbone(settings).check(side)

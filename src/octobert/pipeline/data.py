@@ -3,12 +3,13 @@
 corpus → GOVA splits → tokens and frozen image features
 """
 
+import copy
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -52,7 +53,9 @@ class StudyData:
     ) -> None:
         self.profile = load_profile(profile, overrides)
         if seed is not None:
-            self.profile = self.profile.changed({"seed": seed})
+            self.profile = self.profile.changed({"seed": seed, "seeds": []})
+        elif self.profile.seeds and self.profile.seed not in self.profile.seeds:
+            self.profile = self.profile.changed({"seed": min(self.profile.seeds)})
         # papermill passes `-p out 2024` as a number.
         data, out = (None if path in (None, "") else str(path) for path in (data, out))
         name, generated = self.profile.name, self.profile.world is not None
@@ -65,10 +68,35 @@ class StudyData:
             raise InputError(f"The {name} profile needs --data: Flickr30K Entities, or your corpus")
         self.data = Path(data).expanduser().resolve() if data else None
         self.out = Path(out).expanduser().resolve() if out else runs_folder() / name
-        self.cache, self.figures = self.out / "cache", self.out / "figures"
-        self.report = self.out / "report" / "index.html"
+        self.cache = self.out / "cache"
         self.device = choose_device(self.profile.runtime.device)
         self._features: dict[object, FeatureCache | None] = {}
+
+    def with_seed(self, seed: int) -> Self:
+        """A copy that shares the corpus and the features, which are the same for all seeds."""
+        own = copy.copy(self)
+        own.profile = self.profile.changed({"seed": seed})
+        return own
+
+    @property
+    def other_seeds(self) -> list[int]:
+        """Those whose results this study's tables pool with its own: the lowest seed's do."""
+        first, *others = sorted(self.profile.seeds) or [self.profile.seed]
+        return others if self.profile.seed == first else []
+
+    @property
+    def results(self) -> Path:
+        """`out`, but for the later of several seeds. All share its models and its cache."""
+        later = self.profile.seed > min(self.profile.seeds, default=self.profile.seed)
+        return self.out / "seeds" / str(self.profile.seed) if later else self.out
+
+    @property
+    def figures(self) -> Path:
+        return self.results / "figures"
+
+    @property
+    def report(self) -> Path:
+        return self.results / "report" / "index.html"
 
     @property
     def source(self) -> str:

@@ -29,9 +29,10 @@ class NotebookCache:
     """
 
     def __init__(self, study: Study, inputs: list[Path]) -> None:
-        self.study, self.path = study, study.cache / "executed.json"
+        self.study, self.path = study, study.results / "cache" / "executed.json"
         files = [*SOURCE.rglob("*.py"), *(ROOT / "params").rglob("*.csv"), *inputs]
-        self.key = fingerprint(study.profile.seed, study.key(), sorted(map(file_hash, files)))
+        seeds = study.profile.seed, *study.other_seeds
+        self.key = fingerprint(seeds, study.key(), sorted(map(file_hash, files)))
         saved = fetch(self.path) or {"entries": {}, "stamps": {}}
         # Several notebooks add to one table, so a file has one stamp: that of its last writer.
         self.stamps: dict[str, str] = saved["stamps"]

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import yaml
 
-from octobert.cache import DAMAGED
+from octobert.cache import DAMAGED, file_hash
 from octobert.config import Profile
 from octobert.hub import revision_of
-from octobert.settings import ModelSettings, TrainingSettings
+from octobert.settings import ARCHITECTURES, ModelSettings, TrainingSettings
 from octobert.storage import fingerprint
 from octobert.training.runs import Run
 
@@ -16,7 +16,8 @@ def find_run(models: Path, variant: str, profile: Profile, data: str, start: str
     """`data` names the pre-training data, and `start` the run and step that it begins from."""
     model, wanted = profile.model, _deciding(profile.seed, profile.model, profile.training)
     names = model.backbone.name, model.text.name, *([model.detector.name] if model.detector else [])
-    key = fingerprint(wanted, [revision_of(name) for name in names], data, start)
+    code = [] if model.architecture in ARCHITECTURES else [*map(file_hash, profile.plugins)]
+    key = fingerprint(wanted, [revision_of(name) for name in names] + code, data, start)
     if not (folder := models / f"{variant}-{key}").exists():
         for other in sorted(models.glob(f"{variant}-{'?' * len(key)}")):
             if _release_0_1_settings(Run(other), data, start) == wanted:
@@ -28,7 +29,7 @@ def _deciding(seed: int, model: ModelSettings, training: TrainingSettings) -> st
     """What can change the weights. A setting that is left at its default changes no key."""
     return fingerprint(
         seed,
-        model.model_dump(exclude_defaults=True),
+        model.model_dump(exclude_defaults=True, exclude={"box_rule"}),
         training.model_dump(exclude_defaults=True, exclude={"snapshots"}),
     )
 

@@ -4,8 +4,9 @@ materials → training runs → predictions
 """
 
 import copy
+import re
 import shutil
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from tempfile import mkdtemp
@@ -16,7 +17,7 @@ from octobert.cache import cached, fetch, store
 from octobert.data.batches import Batch
 from octobert.data.keys import clozes_key
 from octobert.data.records import Cloze
-from octobert.data.tokens import Masked
+from octobert.data.tokens import Masked, load_tokenizer
 from octobert.errors import InputError, TrainingError
 from octobert.evaluation.cloze import cloze_batch, locate, take_tests
 from octobert.evaluation.controls import unigram_guess, whole_image_box, wrong_pictures
@@ -24,6 +25,7 @@ from octobert.evaluation.hidden_states import gather_experience
 from octobert.evaluation.predictions import Prediction, write_predictions
 from octobert.evaluation.scoring import score
 from octobert.evaluation.unigram import unigram_kl
+from octobert.model.backbone import check_backbone
 from octobert.model.base import Model
 from octobert.model.building import build_model
 from octobert.model.files import MODEL_FILE, read_model, save_model, weights_key
@@ -31,7 +33,7 @@ from octobert.model.loading import load_model
 from octobert.model.prior import LanguagePrior
 from octobert.pipeline.data import StudyData
 from octobert.pipeline.run_keys import find_run
-from octobert.pipeline.variants import ABLATIONS, parent_of, variant_profile
+from octobert.pipeline.variants import ABLATIONS, OTHER_ROWS, TABLE, parent_of, variant_profile
 from octobert.storage import atomic, fingerprint
 from octobert.training.distributed import count_processes, under_torchrun
 from octobert.training.launcher import launch
@@ -56,6 +58,20 @@ class Study(StudyData):
         """The step at which the ablations and the stand-in baselines stop."""
         return self.profile.training.step_at(self.profile.experiments.short)
 
+    def check(self, variants: Iterable[str] = ()) -> None:
+        """Refuse, before any work, a backbone or a variant of the profile that cannot train."""
+        base = self.profile.model
+        for name in self.profile.variants:
+            own = variant_profile(self.profile, name).model
+            if name in TABLE or re.fullmatch(OTHER_ROWS, name):
+                raise InputError(f"variants.{name}: Table 1 has a row of that name already")
+            tokens = [load_tokenizer(text.name).get_vocab() for text in (base.text, own.text)]
+            if tokens[0] != tokens[1] or own.vocabulary != base.vocabulary:
+                raise InputError(f"variants.{name}: must keep the tokenizer and the vocabulary")
+        for name in variants:
+            if (own := variant_profile(self.profile, name).model).sees:
+                check_backbone(own.backbone, own.image.square or own.image.short_side)
+
     def run(self, variant: str = "octobert", step: int | None = None) -> Run:
         """Where a variant trains. Other settings or data give another folder."""
         profile, parent = variant_profile(self.profile, variant), parent_of(variant)
@@ -67,6 +83,7 @@ class Study(StudyData):
         self, variant: str = "octobert", step: int | None = None, until: int | None = None
     ) -> Run:
         """Train a variant, resume it, or find it finished. It pauses at the snapshot `until`."""
+        self.check([variant])
         profile, run = variant_profile(self.profile, variant), self.run(variant, step)
         pause = None if self._kept(variant, until) == profile.training.last_step else until
         if parent := parent_of(variant):
@@ -114,7 +131,9 @@ class Study(StudyData):
         """A trained variant. By default, the profile's `checkpoint` or else our own OctoBERT."""
         if variant is None and self.profile.checkpoint:
             return load_model(self.profile.checkpoint)
-        return read_model(self.model_file(variant or "octobert", step))
+        variant = variant or "octobert"
+        rule = variant_profile(self.profile, variant).model.box_rule
+        return read_model(self.model_file(variant, step)).use_box_rule(rule)
 
     def model_file(self, variant: str, step: int | None = None) -> Path:
         """Where `model(variant, step)` is, once this call has trained it."""
@@ -139,8 +158,9 @@ class Study(StudyData):
         return model
 
     def model_key(self, variant: str, step: int | None = None) -> str:
-        """A name for the weights of `model(variant, step)`, which this trains if need be."""
-        return fingerprint(self.run(variant, step).key, weights_key(self.model_file(variant, step)))
+        """A name for the answers of `model(variant, step)`, which this trains if need be."""
+        rule = variant_profile(self.profile, variant).model.box_rule
+        return fingerprint(self._weights_key(variant, step), rule)
 
     def weights(self) -> dict[str, str]:
         """All the models that have been trained so far, each with a name for its weights."""
@@ -190,7 +210,7 @@ class Study(StudyData):
         }
 
     def save_predictions(self, predictions: Sequence[Prediction], name: str) -> Path:
-        path = self.out / "predictions" / f"{name}.jsonl"
+        path = self.results / "predictions" / f"{name}.jsonl"
         write_predictions(predictions, path)
         return path
 
@@ -220,6 +240,9 @@ class Study(StudyData):
             for example in self.tokeniser.examples(chosen)
         ]
 
+    def _weights_key(self, variant: str, step: int | None) -> str:
+        return fingerprint(self.run(variant, step).key, weights_key(self.model_file(variant, step)))
+
     def _step(self, variant: str, step: int | None) -> int:
         return self._kept(parent_of(variant) or variant, step)
 
@@ -234,7 +257,7 @@ class Study(StudyData):
         """A fine-tuning whose parent has since been trained again is put aside, and done anew."""
         if run.finished and not self.run(parent).folder.exists():
             return
-        start, record = self.model_key(parent, step), run.folder / "start.json"
+        start, record = self._weights_key(parent, step), run.folder / "start.json"
         with self._building():
             if (before := fetch(record)) not in (None, start):
                 aside = mkdtemp(prefix=f"{run.folder.name}-superseded-", dir=run.folder.parent)

@@ -9,7 +9,7 @@ from functools import reduce
 from typing import Any, NamedTuple
 
 from octobert.config import Profile, merge
-from octobert.errors import InputError
+from octobert.errors import InputError, located
 
 Changes = dict[str, Any]
 
@@ -40,6 +40,13 @@ def _one_stack(profile: Profile) -> Changes:
     return {"model": {"encoder_layers": depth, "feed_forward": wider}}
 
 
+def _no_init(profile: Profile) -> Changes:
+    """Random layers cannot be cached, so a profile may give this variant fewer of them."""
+    layers = profile.experiments.without_init_layers
+    text: Changes = {"pretrained": False, "frozen": False, "trained_layers": None}
+    return {"model.text": text | ({} if layers is None else {"layers": layers})}
+
+
 def _regions(profile: Profile) -> Changes:
     return {"model": {"architecture": "regions", "detector": profile.baselines.detector}}
 
@@ -58,7 +65,6 @@ def _language_model(profile: Profile) -> Changes:
 
 
 NO_G: Changes = {"training.weights": {"position": 0, "contrastive": 0}}
-NO_INIT: Changes = {"model.text": {"pretrained": False, "frozen": False, "trained_layers": None}}
 NO_MLM: Changes = {"training": {"weights.mlm": 0, "mask_groundable": 0, "mask_other": 0}}
 FUSION, TEXT = ({"model.architecture": name} for name in ("fusion", "text"))
 
@@ -80,11 +86,11 @@ TABLE = {
     "without-g-ft": Variant("OctoBERT w/o G (FT)", "orange",
         "without-g, then fine-tuned with all losses", [_tuning], "without-g"),
     "without-init": Variant("OctoBERT w/o Init", "green",
-        "a text encoder that starts random", [_short, NO_INIT]),
+        "a text encoder that starts random", [_short, _no_init]),
     "without-init-g": Variant("OctoBERT w/o Init, w/o G", "green",
-        "both of those", [_short, NO_INIT, NO_G]),
+        "both of those", [_short, _no_init, NO_G]),
     "without-init-g-ft": Variant("OctoBERT w/o Init, w/o G (FT)", "green",
-        "without-init-g, then fine-tuned with all losses", [_tuning, NO_INIT], "without-init-g"),
+        "without-init-g, then fine-tuned with all losses", [_tuning, _no_init], "without-init-g"),
     "without-o": Variant("OctoBERT w/o O", "pink",
         "no decoders: one deep cross-encoder, and MLM alone", [_short, _one_stack, FUSION]),
     "text-only": Variant("Text-only", "black",
@@ -98,6 +104,11 @@ TABLE = {
 }
 # fmt: on
 VARIANTS = {name: row.meaning for name, row in TABLE.items()}
+# The other rows of Table 1, whose names a profile's variants cannot take.
+OTHER_ROWS = (
+    r"checkpoint|octobert-short|localiser-told|produce-and-localize|language-model|wrong-image"
+    r"|whole-image-box|unigram-guess|(released|outside)-.*|(roberta|visualbert)(-ft)?|vilt|mdetr"
+)
 ABLATIONS = ("octobert", "without-init", "without-g", "without-o", "text-only")  # of Figure 9
 
 
@@ -105,8 +116,16 @@ def parent_of(name: str) -> str | None:
     return TABLE[name].parent if name in TABLE else None
 
 
+def variant_names(profile: Profile) -> list[str]:
+    return [*TABLE, *profile.variants]
+
+
 def variant_profile(profile: Profile, name: str) -> Profile:
-    if name not in TABLE:
-        raise InputError(f"No variant {name!r}. The variants are {', '.join(TABLE)}.")
-    changes = (own(profile) if callable(own) else own for own in TABLE[name].changes)
-    return profile.changed(reduce(merge, changes, {}))
+    if name not in variant_names(profile):
+        known = ", ".join(variant_names(profile))
+        raise InputError(f"No variant {name!r}. The variants are {known}.")
+    if name in TABLE:
+        changes = (own(profile) if callable(own) else own for own in TABLE[name].changes)
+        return profile.changed(reduce(merge, changes, {}))
+    with located(f"variants.{name}"):
+        return profile.changed(profile.variants[name].model_dump()["changes"])

@@ -17,7 +17,7 @@ from octobert.evaluation.predictions import Prediction
 from octobert.evaluation.scoring import score, score_differences
 from octobert.pipeline.study import Study
 from octobert.report.style import plain_log_ticks, use_style
-from octobert.report.tables import HEADINGS, format_score, save_table
+from octobert.report.tables import HEADINGS, format_score, save_table, with_method
 
 PARAMETERS = ("profile", "data", "out", "seed", "overrides")
 
@@ -33,8 +33,9 @@ def start(
     if shell := get_ipython():
         check_parameters(shell.user_ns["In"])
         plt.switch_backend(plt.get_backend())  # until it loads, IPython shows a figure as text
-    use_style()
-    return Study(profile, data, out, seed, overrides)
+    study = Study(profile, data, out, seed, overrides)
+    use_style(study.profile.variants)
+    return study
 
 
 def check_parameters(cells: Iterable[str]) -> None:
@@ -78,7 +79,7 @@ def compare(
 def show_table(study: Study, name: str, numbers: pd.DataFrame, text: pd.DataFrame) -> None:
     """Save a table in its three formats, and display the readable one."""
     save_table(numbers, text, study.figures, name)
-    display_table(text)
+    display_table(with_method(numbers, text))
 
 
 def display_table(text: pd.DataFrame) -> None:

@@ -1,5 +1,8 @@
 """One look for all figures, in the Okabe-Ito palette, which colour-blind readers can tell apart."""
 
+from collections.abc import Iterable
+from itertools import cycle
+
 import seaborn as sns
 from matplotlib.figure import Figure
 
@@ -8,6 +11,7 @@ from octobert.pipeline.variants import TABLE
 BLUE, ORANGE, GREEN, RED = "#0072B2", "#E69F00", "#009E73", "#D55E00"
 PINK, SKY, GREY, BLACK = "#CC79A7", "#56B4E9", "#777777", "#000000"
 PALETTE = [BLUE, ORANGE, GREEN, RED, PINK, SKY, GREY]
+VARIANT_COLOURS = ["#882255", "#999933", "#332288", "#44AA99", "#AA4499", "#663300"]  # mostly Tol's
 GOLD_BOX, PREDICTED_BOX = ORANGE, BLUE
 _NAMED = {"blue": BLUE, "orange": ORANGE, "green": GREEN, "red": RED, "pink": PINK, "sky": SKY}
 _NAMED |= {"grey": GREY, "black": BLACK}
@@ -46,7 +50,10 @@ LABELS = {model: label for model, (label, _) in _MODELS.items()}
 COLOURS = {model: colour for model, (_, colour) in _MODELS.items()}
 
 
-def use_style() -> None:
+def use_style(variants: Iterable[str] = ()) -> None:
+    """Set Matplotlib's look, and give each of a profile's own variants a label and a colour."""
+    for name, colour in zip(variants, cycle(VARIANT_COLOURS)):
+        LABELS[name], COLOURS[name] = name, colour
     sns.set_theme(
         "paper",
         "ticks",

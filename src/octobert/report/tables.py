@@ -53,8 +53,19 @@ def format_score(row: pd.Series, metric: str) -> str:
     return f"{value} [{low}, {high}]" if low else value
 
 
-def whole(number: float) -> str:
+def whole(number: float | None) -> str:
     return "" if pd.isna(number) else f"{number:,.0f}"
+
+
+def with_method(numbers: pd.DataFrame, text: pd.DataFrame) -> pd.DataFrame:
+    """A readable table that says, in our rows, how many seeds and which box rule gave them."""
+    ours = text.get("Source", pd.Series("", text.index)) != "published"
+    for column, heading in (("seeds", "Seeds"), ("box_rule", "Boxes")):
+        if column in numbers and heading not in text:
+            values = dict.fromkeys(numbers[column].dropna())
+            said = ", ".join(own if isinstance(own, str) else whole(own) for own in values)
+            text = text.assign(**{heading: ours.map({True: said, False: ""}).to_numpy()})
+    return text
 
 
 def plain(text: str) -> str:
@@ -82,7 +93,7 @@ def save_table(numbers: pd.DataFrame, text: pd.DataFrame, folder: str | Path, na
     """`numbers` as CSV, and `text` as Markdown and LaTeX."""
     folder = Path(folder)
     save_csv(numbers, folder / f"{name}.csv")
-    text = text.astype(object).fillna("").map(str).rename(columns=str)
+    text = with_method(numbers, text).astype(object).fillna("").map(str).rename(columns=str)
     markdown = text.map(plain).rename(columns=plain).to_markdown(index=False, disable_numparse=True)
     (folder / f"{name}.md").write_text(markdown + "\n", encoding="utf-8")
     styled = text.style.format(as_latex).format_index(as_latex, axis="columns").hide(axis="index")

@@ -2,8 +2,8 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Generator, Sequence
+from contextlib import closing, nullcontext
 from dataclasses import dataclass
 from typing import Any, cast
 
@@ -85,8 +85,8 @@ class _Loop:
         runtime, steps = self.profile.runtime, len(stream)
         quiet: dict[str, Any] = {} if self.team.leads else {"disable": True}
         bar = tqdm(desc=self.job.name, initial=self.done, total=steps, mininterval=1, **quiet)
-        with stop_requests() as requested, bar:
-            for batches in self._load(stream):
+        with stop_requests() as requested, bar, closing(self._load(stream)) as loaded:
+            for batches in loaded:
                 flag = torch.tensor([float(requested.is_set())])
                 shared = self.team.sum(torch.cat([count_targets(batches), flag]))
                 self._seed_dropout()
@@ -114,7 +114,7 @@ class _Loop:
                 save_model(self.learner.model, self.run.model_file)
             self.team.sum(torch.zeros(1))  # no process returns before the model is on the disk
 
-    def _load(self, stream: Stream) -> Iterator[list[Batch]]:
+    def _load(self, stream: Stream) -> Generator[list[Batch], None, None]:
         loader = DataLoader(
             cast(Dataset[list[Batch]], stream),
             batch_size=None,
@@ -123,10 +123,14 @@ class _Loop:
             pin_memory=self.team.device.type == "cuda",
             worker_init_fn=ignore_stop_signals,
         )
+        batches: Any = iter(loader)
         try:
-            yield from loader
+            yield from batches
         except InputError as error:  # from a worker it arrives wrapped in a traceback
             raise InputError(str(error).split("InputError: ")[-1].strip()) from error
+        finally:  # or a traceback keeps the workers, which ignore the signal that comes at exit
+            if loader.num_workers:
+                batches._shutdown_workers()
 
     def _seed_dropout(self) -> None:
         entropy = np.random.SeedSequence([self.profile.seed, self.done, self.team.rank])

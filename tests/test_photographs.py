@@ -1,8 +1,10 @@
 """Every way of saving a picture gives the picture that a viewer shows."""
 
+import struct
+
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, features
 
 from octobert.data import photographs
 from octobert.data.photographs import open_image, upright_size
@@ -43,13 +45,50 @@ def test_modes_and_formats(tmp_path, name, image):
     assert_is_the_picture(tmp_path / name)
 
 
-@pytest.mark.parametrize("suffix", ["jpg", "png", "webp", "tiff"])
+@pytest.mark.parametrize("suffix", ["jpg", "jfif", "png", "webp", "tiff", "heic", "avif"])
 @pytest.mark.parametrize("orientation", STORED)
 def test_exif_rotation(tmp_path, orientation, suffix):
+    if suffix == "avif" and not features.check("avif"):
+        pytest.skip("this build of Pillow lacks AVIF")
     (exif := Image.Exif())[274] = orientation
     path = tmp_path / f"turned.{suffix}"
-    GREY.convert("RGB").transpose(STORED[orientation]).save(path, exif=exif)
+    GREY.convert("RGB").transpose(STORED[orientation]).save(path, exif=exif.tobytes())
     assert_is_the_picture(path)
+    assert_is_the_picture(open_image(path))
+    assert path.suffix in photographs.SUFFIXES
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "png", "webp"])
+def test_damaged_exif_does_not_stop_a_photograph(tmp_path, suffix):
+    top = b"Exif\0\0II*\0" + struct.pack("<IH", 8, 2) + struct.pack("<HHII", 274, 3, 1, 6)
+    gps = struct.pack("<HHIII", 34853, 4, 1, 38, 0) + struct.pack("<HHHIII", 1, 5, 2, 2, 48, 0)
+    GREY.transpose(STORED[6]).save(path := tmp_path / f"a.{suffix}", exif=top + gps)
+    assert_is_the_picture(path)
+    for junk in (b"Exif\0\0not a directory", b"Exif\0\0II*\0\x08"):
+        GREY.save(path, exif=junk)
+        assert_is_the_picture(path)
+
+
+@pytest.mark.parametrize("options", [{}, {"progressive": True}, {"restart_marker_rows": 1}])
+def test_a_jpeg_may_lack_its_end_marker_but_no_pixels(tmp_path, options):
+    noise = np.random.default_rng(0).integers(256, size=(48, 64, 3), dtype=np.uint8)
+    Image.fromarray(noise).save(path := tmp_path / "a.jpg", **options)
+    whole, content = open_image(path), path.read_bytes()
+    path.write_bytes(content[:-2])
+    assert open_image(path) == open_image(content[:-2]) == open_image(content[:-1]) == whole
+    restart = [content.index(b"\xff\xd1")] if "restart_marker_rows" in options else []
+    last_scan = content.rindex(b"\xff\xda") + 20
+    for end in [*range(len(content) - 20, last_scan, -37), *restart]:
+        with pytest.raises(InputError, match="cannot be read"):
+            open_image(content[:end], (1, 1))
+
+
+def test_a_missing_decoder_is_named(tmp_path, monkeypatch):
+    GREY.save(path := tmp_path / "phone.heic")
+    monkeypatch.delitem(Image.OPEN, "HEIF")
+    monkeypatch.setattr(features, "check", lambda name: False)
+    with pytest.raises(InputError, match="HEIC needs `pip install pillow-heif`; AVIF needs"):
+        open_image(path)
 
 
 def test_transparency_shows_white_and_not_the_colour_under_it(tmp_path):
@@ -62,7 +101,7 @@ def test_a_large_jpeg_is_decoded_small_and_keeps_its_true_size(tmp_path):
     assert (open_image(path, (196, 196)).size, upright_size(path)) == ((1000, 750), (4000, 3000))
 
 
-@pytest.mark.parametrize("name", ["cut.jpg", "cut.png", "cut.webp"])
+@pytest.mark.parametrize("name", ["cut.jpg", "cut.png", "cut.webp", "cut.heic"])
 @pytest.mark.parametrize("kept", [0, 0.7])
 def test_a_truncated_picture_is_named(tmp_path, name, kept):
     Image.effect_noise((200, 200), 60).save(path := tmp_path / name)

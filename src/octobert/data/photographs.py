@@ -1,13 +1,15 @@
 """Image files as cameras and editors save them, opened as the RGB picture that a viewer shows."""
 
+import struct
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from io import BytesIO
 from pathlib import Path
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image, features
+from PIL.JpegImagePlugin import JpegImageFile
 
 from octobert.errors import InputError
 
@@ -15,9 +17,17 @@ Photograph = str | Path | bytes | Image.Image  # a file, its content, or an imag
 
 MAX_PIXELS = 150_000_000
 # Pillow would hand other formats, such as PostScript, to outside programs.
-FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "PPM")
-SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".tif", ".tiff", ".bmp", ".gif", ".ppm")
+FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "TIFF", "BMP", "GIF", "PPM")
+SUFFIXES: tuple[str, ...] = (".jpg", ".jpeg", ".jpe", ".jfif", ".jif", ".mpo", ".png", ".webp")
+SUFFIXES += (".avif", ".heic", ".heif", ".hif", ".tif", ".tiff", ".bmp", ".gif", ".ppm", ".pgm")
+TRANSPOSE = {2: 0, 3: 3, 4: 1, 5: 5, 6: 4, 7: 6, 8: 2}  # Pillow's, for each EXIF orientation
 DRAFT_MARGIN = 3  # a JPEG that is decoded small keeps this many times the pixels asked for
+
+Image.init()
+with suppress(ImportError):  # a cluster's ready-made environment may lack it
+    from pillow_heif import register_heif_opener
+
+    register_heif_opener()
 
 
 def open_image(source: Photograph | None, needed: tuple[int, int] | None = None) -> Image.Image:
@@ -25,7 +35,9 @@ def open_image(source: Photograph | None, needed: tuple[int, int] | None = None)
     with _opened(source) as image:
         if needed and image is not source:
             image.draft(None, (DRAFT_MARGIN * max(needed),) * 2)
-        upright = ImageOps.exif_transpose(image)
+        # Pillow's exif_transpose writes the other EXIF fields again, and fails on damaged ones.
+        upright, turn = _decoded(image), _orientation(image)
+        upright = upright.transpose(Image.Transpose(TRANSPOSE[turn])) if turn > 1 else upright
         if upright.mode.startswith(("I", "F")):  # Pillow's own conversion would clip these to 255
             levels = np.nan_to_num(np.asarray(upright, np.float32))
             tops = [65535] if upright.mode.startswith("I;16") else [1, 255, 65535]
@@ -34,7 +46,9 @@ def open_image(source: Photograph | None, needed: tuple[int, int] | None = None)
         if upright.has_transparency_data:
             ground = Image.new("RGBA", upright.size, "white")
             upright = Image.alpha_composite(ground, upright.convert("RGBA"))
-        return upright.convert("RGB")
+        upright = upright.convert("RGB")
+        upright.info.clear()  # or its orientation would be applied again
+        return upright
 
 
 def upright_size(source: Photograph | None) -> tuple[int, int]:
@@ -52,8 +66,28 @@ def orientation(source: Photograph | None) -> int:
 
 
 def _orientation(image: Image.Image) -> int:
-    value = image.getexif().get(ExifTags.Base.Orientation)
+    try:
+        value = image.getexif().get(ExifTags.Base.Orientation)
+    except (SyntaxError, ValueError, struct.error):  # viewers ignore EXIF that they cannot parse
+        return 1
     return int(value) if value is not None and value in range(1, 9) else 1
+
+
+def _decoded(image: Image.Image) -> Image.Image:
+    """A JPEG that lacks its end marker is whole if nothing put before one changes its pixels."""
+    try:
+        image.load()
+        return image
+    except OSError:
+        if not isinstance(image, JpegImageFile) or image.fp is None:
+            raise
+        image.fp.seek(0)
+        content = image.fp.read().removesuffix(b"\xff")
+        noise = b"".join(bytes([*range(254, 0, -7), 0xFF, 0xD0 + restart]) for restart in range(8))
+        ended, padded = (JpegImageFile(BytesIO(content + s + b"\xff\xd9")) for s in (b"", noise))
+        if ended.tobytes() != padded.tobytes():
+            raise
+        return ended
 
 
 @contextmanager
@@ -68,14 +102,19 @@ def _opened(source: Photograph | None) -> Iterator[Image.Image]:
                 yield source
                 return
             file = BytesIO(source) if isinstance(source, bytes) else Path(source).expanduser()
-            with Image.open(file, formats=FORMATS) as image:
+            with Image.open(file, formats=[f for f in FORMATS if f in Image.OPEN]) as image:
                 if image.width * image.height > MAX_PIXELS:
                     raise too_large
                 yield image
     except Image.DecompressionBombError:
         raise too_large from None
     except Image.UnidentifiedImageError:
-        raise InputError(f"{name}: cannot be read as an image ({', '.join(FORMATS)})") from None
-    except (OSError, SyntaxError, ValueError) as error:
+        known = ", ".join(FORMATS)
+        if "HEIF" not in Image.OPEN:
+            known += "; HEIC needs `pip install pillow-heif`"
+        if not features.check("avif"):  # as in conda-forge's build
+            known += "; AVIF needs `pip install --force-reinstall pillow`"
+        raise InputError(f"{name}: cannot be read as an image ({known})") from None
+    except (OSError, SyntaxError, ValueError, EOFError, RuntimeError) as error:
         reason = getattr(error, "strerror", None) or error
-        raise InputError(f"{name}: cannot be read as an image ({reason})") from error
+        raise InputError(f"{name}: cannot be read as an image ({str(reason).strip()})") from error

@@ -10,6 +10,7 @@ from pydantic import PositiveInt
 from scipy.io import loadmat
 from scipy.io.matlab import MatReadError
 
+from octobert.data.photographs import SUFFIXES
 from octobert.data.records import Box, Caption, Picture, Split
 from octobert.data.tagging import tag_captions
 from octobert.data.words import word_list
@@ -37,7 +38,7 @@ def read_referit(folder: str | Path) -> list[Referent]:
     if not ((folder / EXPRESSIONS).exists() or (folder / GAMES).exists()):
         raise InputError(f"{folder}: holds neither {EXPRESSIONS} nor {GAMES}")
     splits = _read_splits(folder)
-    photographs = _files(folder, "images", ".jpg")
+    photographs = _files(folder, "images", *SUFFIXES)
     referents = []
     entries = _from_json(folder) if (folder / EXPRESSIONS).exists() else _from_masks(folder)
     for region, expressions, (x0, y0, x1, y1), (width, height) in sorted(entries):
@@ -79,9 +80,9 @@ def _read_splits(folder: Path) -> dict[str, Split]:
     return splits
 
 
-def _files(folder: Path, parent: str, suffix: str) -> dict[str, Path]:
+def _files(folder: Path, parent: str, *suffixes: str) -> dict[str, Path]:
     paths = sorted(folder.rglob(f"{parent}/[!.]*"))
-    return {path.stem: path for path in paths if path.suffix.lower() == suffix}
+    return {path.stem: path for path in paths if path.suffix.lower() in suffixes}
 
 
 def _from_json(folder: Path) -> Iterator[Entry]:

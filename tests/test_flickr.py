@@ -50,6 +50,19 @@ def test_phrases_get_their_chains_boxes_as_fractions_of_the_annotated_size(folde
     assert third.phrases == ()
 
 
+@pytest.mark.parametrize("inner", ["Images", "flickr30k_images/flickr30k_images"])
+def test_photographs_are_found_where_other_copies_keep_them(folder, inner):
+    (own := folder / inner).mkdir(parents=True)
+    (folder / "flickr30k-images/7.JPG").rename(own / "7.jfif")
+    (own / "flickr30k_images").mkdir()
+    Image.new("RGB", (30, 30)).save(own / "flickr30k_images/7.jpg")
+    assert [picture.path for picture in read_flickr(folder).pictures] == [
+        own / "7.jfif",
+        None,
+        None,
+    ]
+
+
 def test_an_accent_is_one_character_however_it_was_saved(folder):
     sentence = "[/EN#1/other A cafe\N{COMBINING ACUTE ACCENT}] ."
     (folder / "Sentences" / "7.txt").write_text(sentence, encoding="utf-8")

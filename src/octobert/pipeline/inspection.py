@@ -21,9 +21,15 @@ class Inspection(NamedTuple):
     samples: list[Caption]  # of readable photographs, spread over the corpus
 
 
-def inspect(path: str | Path, model: ModelSettings) -> Inspection:
-    """Read every annotation, decode every photograph, and hold the captions to a model's limits."""
-    corpus, faults, readable = read_corpus(path), [], set()
+def inspect(path: str | Path, model: ModelSettings, sheet: Path | None = None) -> Inspection:
+    """Read every annotation, decode every photograph, and hold the captions to a model's limits.
+
+    `sheet` is where the caller will draw the samples, which must not be one of the photographs.
+    """
+    corpus, faults, readable = read_corpus(path, strict=False), [], set()
+    sheet = sheet and sheet.with_suffix(sheet.suffix or ".png")  # as Matplotlib names it
+    if sheet and sheet.exists() and any(p.path and sheet.samefile(p.path) for p in corpus.pictures):
+        raise InputError(f"{sheet}: is a photograph of the corpus. Give --draw another path.")
     for picture in tqdm(
         [p for p in corpus.pictures if p.path], "Photographs", leave=False, delay=3
     ):

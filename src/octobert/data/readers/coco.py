@@ -20,6 +20,7 @@ class Strict(BaseModel):
 class CocoFile(Strict):
     images: list[Any]
     annotations: list[Any]
+    upright_boxes: bool = False
 
 
 class CocoImage(Strict):
@@ -57,7 +58,9 @@ def read_coco(path: str | Path, notes: Notes) -> Iterator[Entry]:
         ids.add(image.id)
         size = (image.width, image.height) if image.width and image.height else None
         own = boxes.pop(image.id, [])
-        yield Entry(path, place, image.file_name, image.caption, size, image.split, own)
+        yield Entry(
+            path, place, image.file_name, image.caption, size, image.split, own, file.upright_boxes
+        )
     for orphans in boxes.values():
         for orphan in orphans:
             notes.add("boxes whose image_id is not listed, left out", orphan.place)

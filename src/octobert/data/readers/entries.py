@@ -1,11 +1,14 @@
 """A user's corpus, from captions as they were typed and boxes as they were drawn."""
 
+import filecmp
 import hashlib
 import os
+import posixpath
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from functools import cached_property
+from math import isclose
 from pathlib import Path
 from typing import Annotated, NamedTuple
 from unicodedata import normalize
@@ -30,6 +33,7 @@ SplitName = Annotated[
 ]
 Side = Annotated[float, Field(ge=1, le=1e6)]  # of an image, in pixels
 Span = tuple[int, int]
+FRACTIONS = "boxes that look like fractions of the image and not pixels, left out"
 
 
 class Annotation(NamedTuple):
@@ -48,6 +52,7 @@ class Entry(NamedTuple):
     size: tuple[float, float] | None  # by default, the photograph's
     split: Split | None
     annotations: list[Annotation]
+    upright_boxes: bool = False  # even if `size` is the one before EXIF rotation
 
 
 class Frame(NamedTuple):
@@ -69,59 +74,101 @@ class Frame(NamedTuple):
 class Album:
     """The photographs under a corpus's folder, each looked up and measured once."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(
+        self, folder: Path, entries: Iterable[Entry] = (), notes: Notes | None = None
+    ) -> None:
+        self.folder, self.notes = folder, Notes() if notes is None else notes
         self._found: dict[tuple[Path, str], tuple[str, Path | None]] = {}
         self._shapes: dict[Path, tuple[int, int, int]] = {}
+        self._first: dict[object, Path] = {}
+        named = {(entry.file, entry.image) for entry in entries}
+        self._homes = {self.home(file) for file in {file for file, _ in named}}
+        self._uses = Counter(tail for own in {(*_tails(n),) for _, n in named} for tail in own)
+
+    def home(self, file: Path) -> Path:
+        """The file itself, or the corpus's subfolder that holds it."""
+        return self.folder / Path(os.path.relpath(file, self.folder)).parts[0]
 
     def find(self, file: Path, name: str) -> tuple[str, Path | None]:
-        """A name for the image, and its file: at that path, or else the one file so named."""
+        """A name for the image, and its file. Every link to one file gets the same name."""
         if (file, name) not in self._found:
             path = beside(file, name)
-            ending = "/" + _folded(os.path.relpath(path, file.parent))
-            options = [path] if path.is_file() else self._by_name[_folded(path.name)]
-            options = [p for p in options if p == path or _folded(str(p)).endswith(ending)]
-            if len(options) > 1:
-                raise InputError(f"{name} could be {options[0]} or {options[1]}. Give its folder.")
-            label = os.path.relpath(options[0] if options else path, self.folder)
-            self._found[file, name] = normalize("NFC", label), options[0] if options else None
+            found = next(filter(os.path.isfile, [path]), None) or self._search(file, name)
+            if found:
+                status = found.stat()
+                found = self._first.setdefault((status.st_dev, status.st_ino or found), found)
+            label = os.path.relpath(found or path, self.folder)
+            self._found[file, name] = normalize("NFC", label), found
         return self._found[file, name]
 
-    def frame(self, path: Path | None, size: tuple[float, float] | None) -> Frame | None:
+    def _search(self, file: Path, name: str) -> Path | None:
+        """The file whose path ends most like `name`, outside the other splits' folders."""
+        tails, others = _tails(name), self._homes - {self.home(file)}
+        named = [p for p in self._by_name[tails[-1]] if others.isdisjoint(p.parents)]
+        for tail in tails:
+            if tail != tails[0] and self._uses[tail] > 1:
+                break  # the corpus tells two photographs apart by the folders that were dropped
+            if options := [p for p in named if f"/{_folded(str(p))}".endswith(tail)]:
+                first, *rest = sorted(options, key=lambda p: (len(p.parts), p))
+                if other := next((p for p in rest if not filecmp.cmp(first, p, False)), None):
+                    raise InputError(f"{name} could be {first} or {other}. Give its folder.")
+                if tail != tails[0]:
+                    self.notes.add("photographs not at their path, found by name", str(first))
+                return first
+        return None
+
+    def frame(
+        self, path: Path | None, size: tuple[float, float] | None, upright_boxes: bool = False
+    ) -> Frame | None:
         """Boxes are on the upright picture, unless `size` has the shape of the stored one."""
         if path is None:
             return Frame(*size) if size else None
         if path not in self._shapes:
             self._shapes[path] = *upright_size(path), orientation(path)
         width, height, turn = self._shapes[path]
-        size = size or (width, height)
-        sideways = turn > 4 and (size[0] - size[1]) * (width - height) < 0
-        return Frame(size[0], size[1], turn if sideways else 1)
+        across, down = size or (width, height)
+        if (across - down) * (width - height) < 0:
+            if turn > 4 and not upright_boxes:
+                return Frame(across, down, turn)
+            if isclose(across / down, height / width, rel_tol=0.02):
+                self.notes.add("sizes that are the photograph's on its side, swapped", str(path))
+                return Frame(down, across)
+        return Frame(across, down)
 
     @cached_property
     def _by_name(self) -> dict[str, list[Path]]:
-        index = defaultdict(list)
-        for folder, _, names in os.walk(self.folder, followlinks=True):
-            for name in sorted(names):
-                if name.lower().endswith(SUFFIXES):
-                    index[_folded(name)].append(Path(folder, name))
+        index, walked = defaultdict(list), set[Path]()
+        for folder, inner, names in os.walk(self.folder, followlinks=True):
+            walked.add(Path(folder).resolve())  # a link may lead back here
+            inner[:] = sorted(name for name in inner if Path(folder, name).resolve() not in walked)
+            for name in names:
+                if name.lower().endswith(SUFFIXES) and Path(folder, name).is_file():
+                    index[f"/{_folded(name)}"].append(Path(folder, name))
         return index
 
 
-def assemble(entries: Iterable[Entry], folder: Path, notes: Notes) -> Corpus:
-    """Captions are respelt and boxes mended. Whatever is changed or left out joins the `notes`."""
-    album, captions = Album(folder), []
+def assemble(entries: Iterable[Entry], folder: Path, notes: Notes, strict: bool = True) -> Corpus:
+    """Captions are respelt and boxes mended. Whatever is changed or left out joins the `notes`.
+
+    A photograph that cannot be opened is an error only if `strict`.
+    """
+    entries = list(entries)
+    album, captions = Album(folder, entries, notes), []
     boxes: set[tuple[str, Box]] = set()
     pictures: dict[str, Picture] = {}
+    splits = _stated_splits(entries, album)
     for entry in entries:
         with located(entry.place):
             name, path = album.find(entry.file, entry.image)
-            frame, spelt = album.frame(path, entry.size), respell(entry.caption)
-            split = entry.split or _split_in(entry.file.stem)
+            try:
+                frame = album.frame(path, entry.size, entry.upright_boxes)
+            except InputError:
+                if strict:
+                    raise
+                frame = album.frame(None, entry.size)
+            spelt = respell(entry.caption)
             if name not in pictures:
-                pictures[name] = _picture(name, path, frame, split, notes, entry.place)
-            if split and split != pictures[name].split:
-                raise InputError(f"{name} is in {split} here, and in {pictures[name].split} before")
+                pictures[name] = _picture(name, path, frame, splits.get(name), notes, entry.place)
             if GAP in spelt.text:
                 raise InputError(f"a corpus's caption cannot hold {GAP}")
             boxes.update((name, annotation.corners) for annotation in entry.annotations)
@@ -133,7 +180,24 @@ def assemble(entries: Iterable[Entry], folder: Path, notes: Notes) -> Corpus:
                 phrases = _phrases(entry.annotations, spelt, frame, notes)
                 caption = Caption(pictures[name], spelt.text, phrases)
                 captions.append(checked(caption, notes, entry.place))
+    if notes[FRACTIONS] and not any(caption.phrases for caption in captions):
+        place = notes.where[FRACTIONS][0]
+        raise InputError(f"{place}: the boxes are fractions of the image. Give them in pixels.")
     return Corpus(list(pictures.values()), captions, len(boxes), notes)
+
+
+def _stated_splits(entries: list[Entry], album: Album) -> dict[str, Split]:
+    """The split that any of an image's entries gives it, or else their folders or files do."""
+    splits: dict[str, Split] = {}
+    files = {entry.file for entry in entries}
+    of_file = {file: split_in(album.home(file).stem) or split_in(file.stem) for file in files}
+    for entry in entries:
+        with located(entry.place):
+            name, _ = album.find(entry.file, entry.image)
+            split = entry.split or of_file[entry.file]
+            if split and splits.setdefault(name, split) != split:
+                raise InputError(f"{name} is in {split} here, and in {splits[name]} before")
+    return splits
 
 
 def _picture(
@@ -147,7 +211,8 @@ def _picture(
         split = "test" if tenth == 0 else "val" if tenth == 1 else "train"
     width, height, turn = frame or Frame(1, 1)
     if turn > 4:
-        notes.add("images annotated before their EXIF rotation, boxes turned", place)
+        advice = 'If they were drawn upright, add "upright_boxes": true to the file\'s outer object'
+        notes.add("images annotated before their EXIF rotation, boxes turned", f"{place}. {advice}")
         width, height = height, width
     return Picture(name, path, round(width), round(height), split)
 
@@ -156,10 +221,14 @@ def _phrases(
     annotations: list[Annotation], spelt: Respelt, frame: Frame, notes: Notes
 ) -> tuple[Phrase, ...]:
     boxes_of: dict[Span, dict[Box, None]] = defaultdict(dict)
+    # Fractions reach 1, or 1.5 if a box's centre was given as its corner.
+    reach = max((max(annotation.corners) for annotation in annotations), default=0)
     for place, corners, typed in annotations:
         spans = [span for start, end in typed if (span := spelt.span(start, end))]
         if not spans:
             notes.add("boxes that point at no word, left out", place)
+        elif 0 < reach <= 1.5 < min(frame.width, frame.height):
+            notes.add(FRACTIONS, place)
         elif box := mend_box(corners, frame.width, frame.height, notes, place):
             if len(spans) < len(typed):
                 notes.add("spans that hold no word, left out", place)
@@ -178,9 +247,15 @@ def _joined(spans: list[Span]) -> list[Span]:
     return joined
 
 
-def _split_in(file_name: str) -> Split | None:
+def split_in(file_name: str) -> Split | None:
     named = {SPLIT_NAMES[w] for w in re.findall("[a-z]+", file_name.lower()) if w in SPLIT_NAMES}
     return named.pop() if len(named) == 1 else None
+
+
+def _tails(name: str) -> list[str]:
+    """A path's endings, from the whole of it to its last name."""
+    parts = posixpath.normpath(_folded(name.strip())).split("/")
+    return ["/" + "/".join(parts[start:]) for start in range(len(parts))]
 
 
 def _folded(name: str) -> str:

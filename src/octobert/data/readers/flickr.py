@@ -30,7 +30,7 @@ def read_flickr(folder: str | Path, only: Set[str] | None = None) -> Corpus:
     splits, notes = _read_splits(folder), Notes()
     sentences = _files(folder / "Sentences", [".txt"], notes)
     annotations = _files(folder / "Annotations", [".xml"], notes)
-    photographs = _files(folder / "flickr30k-images", SUFFIXES, notes)
+    photographs = _photographs(folder, notes)
     if not sentences:
         raise InputError(f"{folder / 'Sentences'}: holds no .txt file")
     if unpaired := sorted(sentences.keys() ^ annotations.keys()):
@@ -54,6 +54,15 @@ def read_flickr(folder: str | Path, only: Set[str] | None = None) -> Corpus:
         captions += _read_sentences(sentences[image], picture, chains, notes)
         boxes += count
     return Corpus(pictures, captions, boxes, notes)
+
+
+def _photographs(folder: Path, notes: Notes) -> dict[str, Path]:
+    """Copies of the data set rename their folder, and Kaggle's nests it."""
+    for name in ("flickr30k-images", "flickr30k_images", "images", "Images"):
+        own = folder / name
+        if own.is_dir() and (found := _files(own, SUFFIXES, notes) or _photographs(own, notes)):
+            return found
+    return {}
 
 
 def _files(folder: Path, suffixes: Sequence[str], notes: Notes) -> dict[str, Path]:

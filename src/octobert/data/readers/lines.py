@@ -1,19 +1,20 @@
-"""Our own corpus format: JSON Lines, with one caption a line. `docs/corpus.md` describes it."""
+"""JSON Lines with one caption a line: our own format, and ODVG. See `docs/corpus.md`."""
 
 import json
 import os
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, RootModel
 
 from octobert.data.readers.entries import Annotation, Entry, Side, Span, SplitName
 from octobert.data.records import Box, Caption
 from octobert.data.spelling import respell
 from octobert.errors import InputError, located
-from octobert.storage import atomic, read_json_lines
+from octobert.storage import atomic, read_json_lines, validated
 
 
 class LinePhrase(BaseModel):
@@ -33,12 +34,39 @@ class Line(BaseModel):
     phrases: list[LinePhrase]  # required, so that a misspelt key cannot lose every box
     size: tuple[Side, Side] | None = None
     split: SplitName = None
+    upright_boxes: bool = False
+
+
+class Region(BaseModel, allow_inf_nan=False):
+    bbox: Box | list[Box]
+    phrase: str | list[str]
+    tokens_positive: list[Span] | None = None
+
+
+class Grounding(BaseModel):
+    caption: str
+    regions: list[Region]
+
+
+class OdvgLine(BaseModel):
+    """Grounding DINO's training format."""
+
+    filename: str
+    width: Side
+    height: Side
+    grounding: Grounding
+    split: SplitName = None
+    upright_boxes: bool = False
 
 
 def read_lines(path: str | Path) -> Iterator[Entry]:
     path = Path(path)
-    for number, line in read_json_lines(path, Line):
+    for number, fields in read_json_lines(path, RootModel[dict[str, Any]]):
         place = f"{path}, line {number}"
+        if "filename" in fields.root and "image" not in fields.root:
+            yield _odvg_entry(validated(OdvgLine, fields.root, place), path, place)
+            continue
+        line = validated(Line, fields.root, place)
         with located(place):
             spans = [_span(phrase, line.caption) for phrase in line.phrases]
         annotations = [
@@ -46,7 +74,31 @@ def read_lines(path: str | Path) -> Iterator[Entry]:
             for phrase, span in zip(line.phrases, spans, strict=True)
             for box in phrase.boxes
         ]
-        yield Entry(path, place, line.image, line.caption, line.size, line.split, annotations)
+        yield Entry(
+            path,
+            place,
+            line.image,
+            line.caption,
+            line.size,
+            line.split,
+            annotations,
+            line.upright_boxes,
+        )
+
+
+def _odvg_entry(line: OdvgLine, path: Path, place: str) -> Entry:
+    caption, annotations = line.grounding.caption, []
+    for region in line.grounding.regions:
+        spans = region.tokens_positive or []
+        texts = [region.phrase] if isinstance(region.phrase, str) else region.phrase
+        with suppress(InputError):  # a box with no span is left out, and counted
+            spans = spans or [_span(LinePhrase(text=text, boxes=[]), caption) for text in texts]
+        boxes = region.bbox if isinstance(region.bbox, list) else [region.bbox]
+        annotations += [Annotation(place, box, spans) for box in boxes]
+    size = line.width, line.height
+    return Entry(
+        path, place, line.filename, caption, size, line.split, annotations, line.upright_boxes
+    )
 
 
 def write_lines(captions: Iterable[Caption], path: str | Path) -> None:

@@ -4,7 +4,7 @@ import os
 import signal
 import sys
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, gettempdir
 from typing import Any
 
 import papermill
@@ -41,7 +41,8 @@ def _run_in_kernel(notebook: Path, target: Path, parameters: dict[str, Any]) -> 
         if isinstance(kernel.provisioner, LocalProvisioner) and kernel.provisioner.pgid:
             os.killpg(kernel.provisioner.pgid, signal.SIGINT)
 
-    with TemporaryDirectory() as private:  # the kernel listens there, and on no TCP port
+    parent = "/tmp" if len(os.fsencode(gettempdir())) > 70 else None  # sockets allow 103 bytes
+    with TemporaryDirectory(dir=parent) as private:  # the kernel listens there, and on no TCP port
         own = KernelSpecManager(kernel_dirs=[])  # this Python, whatever else is called python3
         kernel = AsyncKernelManager(
             transport="ipc", ip=f"{private}/kernel", kernel_spec_manager=own

@@ -1,5 +1,10 @@
 """The ratings here are invented. Only their layouts are those of the real files."""
 
+import json
+from types import SimpleNamespace
+from unittest.mock import Mock
+
+import numpy as np
 import pandas as pd
 import pytest
 from conftest import folder_in
@@ -8,6 +13,8 @@ from openpyxl import Workbook
 from octobert.config import load_profile
 from octobert.data.readers.ratings import RATINGS, read_ratings
 from octobert.errors import InputError
+from octobert.moved import notebook_definitions
+from octobert.paths import ROOT
 
 EXPECTED = pd.DataFrame([[5.5, 6.25, 6.0], [3.0, None, 2.5]], ["dog", "null"], RATINGS)
 
@@ -101,6 +108,28 @@ def test_a_workbook_reads_as_its_csv_would(tmp_path):
 def test_a_file_gives_the_scales_that_it_has(tmp_path, text, expected):
     (path := tmp_path / "ratings.txt").write_text(text)
     assert read_ratings(path).to_dict() == expected
+
+
+def test_notebook_07_regresses_on_the_one_scale_of_a_file(tmp_path):
+    rng, words = np.random.default_rng(0), [f"w{n}" for n in range(60)]
+    table = pd.DataFrame(rng.uniform(1, 5, (60, 3)), words, ["Conc.M", "box_size", "log_ppl"])
+    table["Conc.M"].iloc[1:].to_csv(path := tmp_path / "one.txt", sep="\t", index_label="Word")
+    said = []
+    names = notebook_definitions("07") | {
+        "settings": SimpleNamespace(ratings=path),
+        "study": Mock(),
+        "words": words,
+        "tests": [],
+        "corpus_predictors": lambda *_: table[["box_size"]].copy(),
+        "score_words": lambda _: table,
+        "say": said.append,
+    }
+    cells = json.loads((ROOT / "notebooks/07_predictors.ipynb").read_bytes())["cells"]
+    exec(next(s for c in cells if "def predictors_for" in (s := "".join(c["source"]))), names)
+    fit = names["drop_one_tests"](names["predictors"], table["Conc.M"] + rng.normal(0, 0.1, 60))
+    assert list(fit.index) == ["concreteness", "language_log_ppl", "box_size"]
+    assert fit.loc["concreteness", "beta"] == pytest.approx(table["Conc.M"].std(), abs=0.1)
+    assert set(fit["n"]) == {59} and said[0].startswith("The file rates concreteness.")
 
 
 def test_the_real_files_are_read():

@@ -15,6 +15,10 @@ from octobert.errors import InputError
         ("a.txt", "name\npizza", "name pizza"),
         ("a.csv", "pizza,word,stove", "pizza word stove"),
         ("a.txt", "word\npizza\nword", "pizza word"),
+        ("a.csv", "word,gloss\npizza,food", "pizza"),
+        ("a.csv", "sep=;\nValues\nword;pos\npizza;noun", "pizza"),
+        ("a.txt", "```\nword,pos\npizza,noun\n```", "pizza"),
+        ("a.txt", "```txt\npizza\n```", "pizza"),
         ("a.csv", "Name\npizza", "pizza"),
         ("a.txt", "word\tpos\npizza\tnoun", "pizza"),
     ],
@@ -24,9 +28,10 @@ def test_no_word_is_taken_for_a_heading(tmp_path, name, text, words):
     assert read_word_list(path) == words.split()
 
 
-def test_a_table_that_could_be_read_both_ways_is_refused(tmp_path):
-    (path := tmp_path / "a.csv").write_text("pizza,name\ndonkey,cafe")
-    with pytest.raises(InputError, match="a.csv, line 1: may be a header or words"):
+@pytest.mark.parametrize(("name", "top"), [("a.csv", "pizza,name"), ("a.txt", "word,gloss")])
+def test_a_table_that_could_be_read_both_ways_is_refused(tmp_path, name, top):
+    (path := tmp_path / name).write_text(f"{top}\ndonkey,cafe")
+    with pytest.raises(InputError, match=f"{name}, line 1: may be a header or words"):
         read_word_list(path)
 
 

@@ -66,7 +66,7 @@ def _rows(path: str | Path, lines: list[str], top: int, separator: str) -> Itera
             cells = [cell.strip() for cell in row]
             if any(cells[width:]):
                 raise InputError(f"{path}, line {number}: has more cells than the header")
-            if any(cells):
+            if any(cells) and cells[0] != "```":
                 yield number, cells + [""] * width
             number = top + 2 + reader.line_num
         else:

@@ -8,6 +8,7 @@ from octobert.errors import InputError
 
 HEADING = r"words?|names?"
 OTHER_HEADING = r"pos|tags?|category|class|type|kind|group|split|lemma|notes?|comments?|id|count"
+SKIPPED = ("#", "```", "sep=")  # a comment, a Markdown fence, and Excel's hint
 
 
 def read_word_list(path: str | Path) -> list[str]:
@@ -19,9 +20,11 @@ def read_word_list(path: str | Path) -> list[str]:
         )
         for number, line in enumerate(read_sheets(path)[0], start=1)
     ]
-    rows = [(number, cells) for number, cells in rows if cells and not cells[0].startswith("#")]
+    rows = [(number, cells) for number, cells in rows if cells and not cells[0].startswith(SKIPPED)]
     # A file with no numbers is a table only if its header comes first, or after a title.
     top = next((cells for _, cells in rows if len(cells) > 1 or " " not in cells[0]), [])
+    if len(top) == 1 and rows[1:] and len(rows[1][1]) > 1 and rows[1][1][0].lower() == "word":
+        top = rows[1][1]  # the title is one word
     numbers = any(re.fullmatch(r"[-+\d.]+", cell) for _, cells in rows for cell in cells)
     if numbers or _is_header([cell.lower() for cell in top], Path(path), rows):
         rows = list(read_columns(path, {"word": HEADING}))
@@ -44,7 +47,9 @@ def _is_header(top: list[str], path: Path, rows: list[Row]) -> bool:
     if len(top) == 1:
         return spreadsheet or top != ["name"]
     known = any(re.fullmatch(OTHER_HEADING, cell) for cell in top)
-    if spreadsheet and not known:
+    known |= spreadsheet and top[0] in ("word", "words")
+    columns = re.fullmatch(HEADING, top[0]) and len(rows[-1][1]) == len(top)
+    if (spreadsheet or columns) and not known:
         raise InputError(
             f"{path}, line {rows[0][0]}: may be a header or words. Keep one column, under `word`."
         )

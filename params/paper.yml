@@ -2,6 +2,9 @@
 # The other profiles extend this one, so it is also the reference for every setting.
 
 seed: 0                     # weights, data order, masks and dropout; the splits have their own
+seeds: []                   # several: `reproduce` runs each, and tables give their means
+variants: {}                # more rows of Table 1, as NAME: {changes: {SETTING: VALUE}}
+plugins: []                 # Python files to run first, which may register model classes
 world: null                 # null reads --data; demo.yml shows the generated world's settings
 checkpoint: null            # a model to test in place of training one: a path or a hub name
 
@@ -30,11 +33,12 @@ model:
   architecture: octobert    # the variants set this and the next; see docs/experiments.md
   detector: null
   backbone:
-    name: timm/resnet50.a1_in1k  # timm/NAME, or a DINOv2 model of transformers; always frozen
+    name: timm/resnet50.a1_in1k  # timm/NAME, or an image model of transformers; always frozen
     pretrained: true
     stage: -1               # which of a timm model's feature maps; -1 is the last
     normalise: false        # standardise each feature vector
     colour_bins: 0          # append an RGB histogram with this many bins per channel
+    imagenet_statistics: false  # standardise pixels as ImageNet's, whatever the model's own are
   image:
     square: null            # a size in pixels: see every image as that square, and cache features
     short_side: 800         # otherwise, the size of test images
@@ -61,6 +65,7 @@ model:
   positions: 256            # a caption may have one token fewer, <s> and </s> included
   contrastive_width: 64
   vocabulary: tokenizer     # or corpus: the tokens of the training captions and the word lists
+  box_rule: paper           # or suppressed: a word's best boxes, less those that overlap
 
 training:
   steps: 150000
@@ -79,6 +84,8 @@ training:
     channel_dropout: 0
   mask_groundable: 0.4      # tokens of phrases that have a box
   mask_other: 0.1
+  mask_patterns: null       # a number: each caption has that many fixed masks, of whole words, so
+                            # that a frozen RoBERTa's states can be cached
   weights: {mlm: 32, l1: 5, giou: 2, position: 1, contrastive: 1}
   no_object_weight: 0.1
   temperature: 0.07
@@ -106,6 +113,7 @@ runtime:                    # a run resumes across changes to these
 experiments:
   short: 1                  # the share of the steps that ablations and stand-in baselines take
   fine_tune_steps: 2300     # of the models without grounding: two epochs
+  without_init_layers: null # how many random text layers w/o Init has; null is model.text.layers
 
 baselines:
   # Any RoBERTa. `layers` keeps its first layers, and `trained_layers` is as in model.text.
@@ -115,7 +123,7 @@ baselines:
   detector: {name: facebook/detr-resnet-50, size: 800, regions: 36}
   producer: null            # a released ViLT, such as dandelin/vilt-b32-mlm
   localiser: null           # a released Grounding DINO, such as IDEA-Research/grounding-dino-tiny
-  outside: []               # predictions files of other models: each is a row, named after its file
+  outside: []               # answers of other models: each is a row, named after its file
 
 few_shot:
   shots: [8, 16, 24, 32]    # per word

@@ -155,8 +155,8 @@ def test_a_saved_model_answers_the_same_in_a_new_process(smoke, model, tmp_path,
     [
         ("dax", "Two daxes .", "Example 2: the caption lacks the word 'dax'"),
         ("dax", "A <mask> .", "Example 2: the caption has a <mask>"),
-        ("big dax", "A big dax .", "one word at a time"),
-        ("", "A dax .", "one word at a time"),
+        ("dax" * 21, "A dax .", "one word or name"),
+        ("", "A dax .", "one word or name"),
     ],
 )
 def test_a_bad_lesson_is_refused(smoke, model, word, caption, message):
@@ -190,3 +190,11 @@ def test_rehearsal_teaches_the_words_that_it_is_told(smoke, model):
         for own in (model, rehearse(model, lesson, gova.unseen, smoke))
     )
     assert after > before + 1
+
+
+def test_a_name_of_several_words_is_one_answer(smoke, model):
+    lesson = renamed(smoke, smoke.gova.unseen[0], "Mister Blicket")
+    taught, (image, caption) = learn(model, " Mister  Blicket", lesson), lesson[0]
+    gap = caption.replace("Mister Blicket", "<mask>", 1)
+    (asked,) = predict(taught, image, gap, words=["mister blicket"]).asked
+    assert asked.prob == pytest.approx(prob_of(taught, "Mister Blicket", image, caption), rel=1e-3)

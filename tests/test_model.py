@@ -13,7 +13,7 @@ from octobert.model.inputs import cell_boxes
 from octobert.model.losses import contrastive_loss, count_targets, position_loss
 from octobert.model.matching import match
 from octobert.model.objects import box_of_cells
-from octobert.model.octobert import select_boxes
+from octobert.model.octobert import box_scores, select_boxes
 from octobert.model.output import Output
 from octobert.training.distributed import ProcessGroup
 from octobert.training.optimisers import learning_rates, orthogonalise
@@ -56,6 +56,16 @@ def test_a_words_boxes_are_those_of_confident_queries_that_point_at_any_of_its_m
     tokens = [[0.6, 0.0, 0.11], [0.0, 0.35, 0.34], [0.8, 0.09, 0.09]]
     output = output_of(tokens, [0.29, 0.31, 0.02], boxes)
     assert select_boxes(output, 0, torch.tensor([1, 2])) == [(0, 0, 0.5, 0.5)]
+
+
+def test_suppression_keeps_one_box_for_each_thing_that_the_word_names():
+    left, right = [0.25, 0.5, 0.5, 1], [0.75, 0.5, 0.5, 1]
+    boxes = torch.tensor([[[[0.25, 0.5, 0.48, 1], left, right, [0.5, 0.5, 0.2, 0.2]]]])
+    tokens = [[0.0, 0.45, 0.45], [0.0, 0.5, 0.5], [0.0, 0.48, 0.48], [0.9, 0.0, 0.09]]
+    output, mask = output_of(tokens, [0.1, 0.0, 0.04, 0.01], boxes), torch.tensor([2])
+    assert box_scores(output, 0, mask).tolist() == pytest.approx([0.9, 1, 0.96, 0.099])
+    assert len(select_boxes(output, 0, mask)) == 3
+    assert select_boxes(output, 0, mask, "suppressed") == [(0, 0, 0.5, 1), (0.5, 0, 1, 1)]
 
 
 def test_each_token_of_a_word_is_scored_at_its_own_mask():

@@ -11,7 +11,7 @@ from octobert.errors import InputError
 from octobert.evaluation import cloze
 from octobert.model import octobert
 from octobert.model.files import save_model
-from octobert.predict import as_flickr_spells, predict
+from octobert.predict import as_flickr_spells, predict, predict_items
 from octobert.widget import try_it
 
 
@@ -95,3 +95,54 @@ def test_a_profile_can_test_a_checkpoint_without_training(new_study, model, tmp_
     tests = study.gova.seen_tests[:3]
     assert study.test(study.model(), tests) == study.test(model, tests)
     assert not (study.out / "models").exists()
+
+
+def test_named_words_get_the_rank_and_probability_of_the_evaluation(smoke, model):
+    test = smoke.gova.seen_tests[0]
+    words = [test.word, f"{smoke.gova.seen[1]} {smoke.gova.seen[2]}"]
+    *known, unknown = predict(model, test.picture.path, test.prompt, words=[*words, "zeugma"]).asked
+    scored = cloze.take_tests(model, [test.filled(word) for word in words])
+    for own, right in zip(known, scored, strict=True):
+        assert (own.word, own.rank) == (right.word, right.rank)
+        assert own.log_prob == pytest.approx(right.log_prob, abs=1e-4) == math.log(own.prob)
+    assert known[1].tokens > 1 and unknown.rank is None
+
+
+def test_a_gap_of_two_tokens_is_filled_with_its_likeliest_pairs(smoke, model):
+    test = smoke.gova.seen_tests[0]
+    (word, prob), *rest = predict(model, test.picture.path, test.prompt, tokens=2).words
+    (item,) = smoke.tokeniser.clozes([test.filled("<mask><mask>")])
+    ((_, log_probs, _),) = cloze.answer(model, [item], [test.picture], None, 1)
+    assert prob == pytest.approx(log_probs.amax(dim=1).mean().exp().item(), rel=1e-4)
+    assert word == smoke.tokeniser.tokenizer.decode(smoke.vocabulary[log_probs.argmax(1)]).strip()
+    assert len(rest) == 4 and all(other <= prob for _, other in rest)
+
+
+def test_a_phrase_is_located_as_the_evaluation_does(smoke, model):
+    test = next(t for t in smoke.gova.seen_tests if t.caption.text.count(t.word) == 1)
+    answer = predict(model, test.picture.path, test.caption.text, phrase=test.word.upper())
+    assert answer.boxes and answer.boxes == cloze.locate(model, [test], None)[0].boxes
+    assert len(answer.scores) == len(answer.boxes) and answer._repr_png_() and not answer.words
+    for caption in ("A dog and a dog.", "A cat.", "A <mask> dog."):
+        with pytest.raises(InputError, match="phrase|once"):
+            predict(model, test.picture.path, caption, phrase="dog")
+
+
+def test_every_bad_line_is_named_before_any_is_answered(smoke, model, tmp_path, monkeypatch):
+    good = {"image": str(smoke.gova.shots[0].picture.path), "caption": "A <mask>."}
+    lines = [good, good | {"caption": "No gap."}, good, good | {"image": "none.png"}]
+    (items := tmp_path / "items.jsonl").write_text("\n".join(map(json.dumps, lines)))
+    monkeypatch.setattr(model, "forward", None)
+    with pytest.raises(InputError, match="line 2: The caption needs.*\n.*line 4: .*none.png"):
+        predict_items(model, items)
+
+
+def test_drawing_never_overwrites_the_photograph(model, tmp_path):
+    Image.new("RGB", (90, 90), "red").save(image := tmp_path / "a.png")
+    (tmp_path / "link.png").symlink_to(image)
+    answer, before = predict(model, image, "A <mask>."), image.read_bytes()
+    for target in (image, tmp_path / "link.png"):
+        with pytest.raises(InputError, match="is the photograph itself"):
+            answer.draw(target)
+    answer.draw(tmp_path / "a")
+    assert image.read_bytes() == before

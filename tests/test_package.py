@@ -1,0 +1,38 @@
+"""The public names, and the direction of imports."""
+
+import ast
+import re
+import subprocess
+import sys
+
+import octobert
+from octobert.paths import ROOT
+
+SOURCE = ROOT / "src" / "octobert"
+
+
+def test_imports_point_down_the_map_in_the_docs():
+    rows = re.findall(r"(?m)^\| (`.*?) \|", (ROOT / "docs" / "architecture.md").read_text())
+    level = {name: n for n, row in enumerate(rows) for name in re.findall(r"`(\w+)", row)}
+    upward, level["__version__"] = [], level["__init__"]
+    for path in SOURCE.rglob("*.py"):
+        own = path.relative_to(SOURCE).with_suffix("").parts[0]
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                for alias in node.names:
+                    name = f"{getattr(node, 'module', '')}.{alias.name}".strip(".")
+                    if name.startswith("octobert.") and level[name.split(".")[1]] < level[own]:
+                        upward.append(f"{path.name}: {name}")
+    assert not upward
+
+
+def test_every_public_name_loads_and_is_documented():
+    page = (ROOT / "docs" / "api.md").read_text()
+    for name in dir(octobert):
+        assert getattr(octobert, name) and f"`{name}" in page
+
+
+def test_the_version_needs_no_torch():
+    command = [sys.executable, "-X", "importtime", "-m", "octobert", "--version"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert octobert.__version__ in done.stdout and " torch" not in done.stderr

@@ -1,0 +1,51 @@
+"""RoBERTa's frozen layers: their cache, the fixed masks, and that no mask gives its word away."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+from conftest import fresh_model
+
+from octobert.evaluation.cloze import cloze_batch, run_model
+from octobert.pipeline.variants import variant_profile
+from octobert.training.masking import mask_pattern
+from octobert.training.stream import Stream
+
+CACHED = {"model.text.layers": 1, "training": {"mask_patterns": 2, "mask_groundable": 0.5}}
+
+
+def test_cached_states_give_the_answers_of_live_ones(new_study):
+    study = new_study(CACHED)
+    model, (batch,) = fresh_model(study), Stream(study.examples, study.profile, study.features)[0]
+    assert batch.text_states is not None
+    cached, live = (run_model(model, own) for own in (batch, batch._replace(text_states=None)))
+    torch.testing.assert_close(cached.word_logits, live.word_logits, atol=0.03, rtol=0)
+
+
+def test_nothing_that_the_model_reads_depends_on_a_masked_word(new_study):
+    study = new_study(CACHED)
+    model, settings, mask_id = fresh_model(study), study.profile.training, study.tokeniser.mask_id
+    items = [mask_pattern(own, settings, mask_id, 0) for own in study.examples[:8]]
+    others = [
+        mask_pattern(replace(m.example, ids=m.example.ids + m.hidden), settings, mask_id, 0)
+        for m in items
+    ]
+    shown = [item.example.picture for item in items]
+    ours, theirs = (cloze_batch(model, own, shown, study.features) for own in (items, others))
+    assert len(ours.labels) and (ours.labels != theirs.labels).all()
+    assert ours.ids.equal(theirs.ids) and ours.text_states.equal(theirs.text_states)
+    assert all(map(torch.equal, run_model(model, ours), run_model(model, theirs)))
+
+
+def test_two_patterns_hide_each_groundable_word_once(new_study):
+    study = new_study(CACHED)
+    for own in study.examples[:100]:
+        first, second = (mask_pattern(own, study.profile.training, 0, k).hidden for k in (0, 1))
+        assert np.all((first ^ second)[own.groundable])
+
+
+def test_without_init_has_no_pretrained_text_weights_or_states(new_study):
+    study = new_study(CACHED | {"experiments.without_init_layers": 0})
+    profile = variant_profile(study.profile, "without-init")
+    assert not profile.model.text.pretrained and profile.model.text.layers == 0
+    assert Stream(study.examples, profile, study.features)[0][0].text_states is None

@@ -18,7 +18,6 @@ dependencies:
   - scikit-learn>=1.8
   - statsmodels
   - pillow>=11.3
-  - pillow-heif
   - pydantic>=2.6
   - pyyaml
   - tqdm

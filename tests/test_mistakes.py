@@ -133,7 +133,8 @@ def test_run_works_through_a_link_and_keeps_the_environment_when_a_build_fails(t
     python = clone / ".environment" / "bin" / "python"
     (tmp_path / "python").write_text('#!/bin/sh\necho "path=$PYTHONPATH"\n')
     (tmp_path / "micromamba").write_text(
-        f'#!/bin/sh\nmkdir -p "{python.parent}"\n[ -z "$FAIL" ] && cp "{tmp_path}/python" "{python}"'
+        f'#!/bin/sh\nmkdir -p "{python.parent}"\n'
+        f'[ -z "$FAIL" ] && cp "{tmp_path}/python" "{python}"'
     )
     for name in ("python", "micromamba"):
         (tmp_path / name).chmod(0o755)

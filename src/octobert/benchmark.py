@@ -82,15 +82,12 @@ def compare(first: Answers, second: Answers) -> pd.DataFrame:
     """
     tables = {}
     for split, ours in first.items():
-        if (
-            score_intervals(ours[:1])
-            .index.intersection(score_intervals(second[split][:1]).index)
-            .empty
-        ):
+        metrics = [set(score_intervals(own[:1]).index) for own in (ours, second[split])]
+        if not set.intersection(*metrics):
             raise InputError("One file has words alone and the other boxes alone: nothing pairs")
         for word in [OVERALL, *sorted({answer.word for answer in ours})]:
-            pair = [[a for a in own if word in (OVERALL, a.word)] for own in (ours, second[split])]
-            tables[split, word] = score_differences(*pair).assign(n=len(pair[0]))
+            a, b = ([p for p in own if word in (OVERALL, p.word)] for own in (ours, second[split]))
+            tables[split, word] = score_differences(a, b).assign(n=len(a))
     return pd.concat(tables, names=["split", "word", "metric"])
 
 

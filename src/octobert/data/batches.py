@@ -1,7 +1,7 @@
 """Padded batches of masked captions."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -26,13 +26,13 @@ class Batch(NamedTuple):
     text_states: Tensor | None = None  # (B, T, width) a frozen RoBERTa's, if they were cached
 
     def to(self, device: torch.device) -> "Batch":
-        moved = {
+        moved: dict[str, Any] = {
             name: own.to(device, non_blocking=True)
             for name, own in self._asdict().items()
             if isinstance(own, Tensor)
         }
         images = [image.to(device, non_blocking=True) for image in self.images]
-        return Batch(**self._asdict() | moved | {"images": images})
+        return self._replace(images=images, **moved)
 
 
 def collate(

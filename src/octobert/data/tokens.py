@@ -117,7 +117,7 @@ class Tokeniser:
 
 
 def _overlaps(offsets: NDArray[np.int64], start: ArrayLike, end: ArrayLike) -> NDArray[np.bool_]:
-    return (offsets[:, 0] < end) & (offsets[:, 1] > start)
+    return np.less(offsets[:, 0], end) & np.greater(offsets[:, 1], start)
 
 
 def _targets(

@@ -72,7 +72,8 @@ class TextCache:
 
 def has_bfloat16() -> bool:
     """Whether this processor multiplies bfloat16 itself, which more than halves RoBERTa's time."""
-    return bool(getattr(torch.cpu, "get_capabilities", dict)().get("avx512_bf16"))
+    known = hasattr(torch.cpu, "get_capabilities")  # not in torch 2.11
+    return known and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
 @lru_cache(maxsize=1)

@@ -91,7 +91,7 @@ class Backbone(nn.Module):
         whole = load_transformer(self.settings.name, self.settings.pretrained)
         self.body = getattr(whole, "vision_model", whole)  # CLIP and its kin have a text half too
         config, arguments = self.body.config, signature(self.body.forward).parameters
-        if "pixel_values" not in arguments or getattr(config, "mask_ratio", 0):
+        if "pixel_values" not in arguments or getattr(config, "mask_ratio", False):
             raise InputError(
                 f"{self.settings.name}: is no model that turns a whole image into a grid"
             )
@@ -109,7 +109,8 @@ class Backbone(nn.Module):
         if self.settings.normalise:
             features = F.layer_norm(features.movedim(1, -1), features.shape[1:2]).movedim(-1, 1)
         if self.settings.colour_bins:
-            colours = colour_histograms(pixels, features.shape[-2:], self.settings.colour_bins)
+            *_, rows, columns = features.shape
+            colours = colour_histograms(pixels, (rows, columns), self.settings.colour_bins)
             features = torch.cat([features, colours], dim=1)
         return features.movedim(1, -1)
 

@@ -38,8 +38,8 @@ def table_rows(
         study.save_predictions(own, f"{model}-{split}")
         about = {"split": split, "model": model, "label": label or LABELS.get(model, model)}
         sizes = {"steps": steps, "vocabulary": vocabulary if own[0].rank else None}
-        boxes = {"box_rule": "" if own[0].boxes is None else box_rule}
-        rows.append(about | {"source": profile.name} | sizes | score_row(own) | boxes)
+        rule = "" if own[0].boxes is None else box_rule
+        rows.append({**about, "source": profile.name, **sizes, **score_row(own), "box_rule": rule})
     return pd.DataFrame(rows).astype({"steps": float, "vocabulary": float})
 
 

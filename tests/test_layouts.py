@@ -91,6 +91,14 @@ def test_a_missing_photograph_does_not_borrow_its_namesake(tmp_path):
     assert [p.path for p in corpus.pictures] == [None, own]
 
 
+def test_two_files_may_have_different_stale_paths_to_one_photograph(tmp_path):
+    own = photograph(tmp_path / "a/p.jpg")
+    coco(tmp_path / "one.json", "gone/3/p.jpg"), coco(tmp_path / "two.json", "C:\\me\\p.jpg")
+    assert [p.path for p in read_corpus(tmp_path).pictures] == [own]
+    coco(tmp_path / "two.json", "/gone/a/p.jpg")
+    assert [p.path for p in read_corpus(tmp_path).pictures] == [None, own]
+
+
 @pytest.mark.parametrize("name", ["train.jsonl", "train.json"])
 @pytest.mark.parametrize(
     "region",

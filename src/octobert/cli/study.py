@@ -47,7 +47,7 @@ def run_train(args: Arguments) -> None:
 def run_inspect(args: Arguments) -> None:
     from octobert.pipeline.inspection import inspect
 
-    corpus, faults, samples = inspect(args.folder, load_profile(args.profile).model)
+    corpus, faults, samples = inspect(args.folder, load_profile(args.profile).model, args.draw)
     counts, notes = corpus.counts(), corpus.notes
     lines = [f"{count:>9,} {name}" for name, count in counts.items()]
     for note, count in notes.items():

@@ -83,7 +83,9 @@ class Album:
         self._first: dict[object, Path] = {}
         named = {(entry.file, entry.image) for entry in entries}
         self._homes = {self.home(file) for file in {file for file, _ in named}}
-        self._uses = Counter(tail for own in {(*_tails(n),) for _, n in named} for tail in own)
+        paths = {(file, *_tails(name)) for file, name in named}
+        self._uses = Counter((file, tail) for file, *tails in paths for tail in tails)
+        self._stated = {tail for _, tail in self._uses}
 
     def home(self, file: Path) -> Path:
         """The file itself, or the corpus's subfolder that holds it."""
@@ -105,9 +107,11 @@ class Album:
         """The file whose path ends most like `name`, outside the other splits' folders."""
         tails, others = _tails(name), self._homes - {self.home(file)}
         named = [p for p in self._by_name[tails[-1]] if others.isdisjoint(p.parents)]
+        # One that another stated path fits better is that path's photograph.
+        named = [p for p in named if self._stated.intersection(_tails(str(p))) <= set(tails)]
         for tail in tails:
-            if tail != tails[0] and self._uses[tail] > 1:
-                break  # the corpus tells two photographs apart by the folders that were dropped
+            if tail != tails[0] and self._uses[file, tail] > 1:
+                break  # the file tells two photographs apart by the folders that were dropped
             if options := [p for p in named if f"/{_folded(str(p))}".endswith(tail)]:
                 first, *rest = sorted(options, key=lambda p: (len(p.parts), p))
                 if other := next((p for p in rest if not filecmp.cmp(first, p, False)), None):

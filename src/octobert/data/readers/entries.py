@@ -107,11 +107,12 @@ class Album:
         """The file whose path ends most like `name`, outside the other splits' folders."""
         tails, others = _tails(name), self._homes - {self.home(file)}
         named = [p for p in self._by_name[tails[-1]] if others.isdisjoint(p.parents)]
-        # One that another stated path fits better is that path's photograph.
-        named = [p for p in named if self._stated.intersection(_tails(str(p))) <= set(tails)]
         for tail in tails:
-            if tail != tails[0] and self._uses[file, tail] > 1:
-                break  # the file tells two photographs apart by the folders that were dropped
+            if tail != tails[0]:
+                if self._uses[file, tail] > 1:
+                    break  # the file tells two photographs apart by the folders that were dropped
+                # One that another stated path fits better is that path's photograph.
+                named = [p for p in named if self._stated & {*_tails(str(p))} <= {*tails}]
             if options := [p for p in named if f"/{_folded(str(p))}".endswith(tail)]:
                 first, *rest = sorted(options, key=lambda p: (len(p.parts), p))
                 if other := next((p for p in rest if not filecmp.cmp(first, p, False)), None):

@@ -17,7 +17,6 @@ from filelock import FileLock
 
 from octobert.cli import main
 from octobert.errors import InputError, TrainingError
-from octobert.model import files
 from octobert.model.files import read_tensors, write_tensors
 from octobert.model.loading import load_model
 from octobert.model.losses import count_targets
@@ -142,14 +141,14 @@ def test_the_command_reports_the_snapshot_asked_for_in_a_run_that_is_past_it(new
 KILLED_IN_A_SAVE = """
 import os, signal, sys
 from octobert.cli import main
-from octobert.model import files
-save = files.save_file
-def save_half(tensors, path, facts):
-    save(tensors, path, facts)
+from pathlib import Path
+write = Path.write_bytes
+def write_half(path, content):
     if (path.parent / "checkpoint.safetensors").exists():
-        os.truncate(path, path.stat().st_size // 2)
+        write(path, content[: len(content) // 2])
         os.kill(os.getpid(), signal.SIGKILL)
-files.save_file = save_half
+    write(path, content)
+Path.write_bytes = write_half
 main(sys.argv[1:])
 """
 
@@ -180,13 +179,13 @@ def test_a_loss_that_is_not_finite_stops_the_run_and_spares_the_checkpoint(new_s
 
 
 def test_a_full_disk_stops_the_run_and_spares_the_checkpoint(new_study, monkeypatch):
-    def fill_up(tensors, path, facts):
-        path.write_bytes(b"half")
+    def fill_up(path, content):
+        path.write_text("half")
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     study = new_study(SHORT)
     with monkeypatch.context() as patch:
-        before_step(patch, 4, lambda _: patch.setattr(files, "save_file", fill_up))
+        before_step(patch, 4, lambda _: patch.setattr("pathlib.Path.write_bytes", fill_up))
         with pytest.raises(TrainingError, match="No space left on device"):
             study.train()
     assert read_tensors(study.run().checkpoint_file)[1]["step"] == 3
@@ -208,7 +207,7 @@ def test_a_checkpoint_of_other_settings_is_refused(new_study):
 
 
 @pytest.mark.parametrize(
-    ("facts", "complaint"), [({"format": 3}, "has format 3"), ({"model": {}}, "backbone")]
+    ("facts", "complaint"), [({"format": 99}, "has format 99"), ({"model": {}}, "backbone")]
 )
 def test_a_model_file_that_this_release_cannot_read_is_named(tmp_path, facts, complaint):
     write_tensors(path := tmp_path / "m.safetensors", {"x": torch.zeros(1)}, facts)

@@ -196,6 +196,7 @@ def test_an_outside_models_answers_to_the_written_tests_are_sorted_into_splits(s
     splits = read_outside(path, smoke.gova.tests)
     for split, tests in smoke.gova.tests.items():
         assert [p.word for p in splits[split]] == [test.word for test in tests]
-    path.write_text(json.dumps(answers[0] | {"word": "blicket"}))
-    with pytest.raises(InputError, match="m.jsonl: 'blicket' is neither"):
+    # As in a predictions file, which has no ids.
+    path.write_text(json.dumps(answers[0] | {"id": None, "word": "blicket"}))
+    with pytest.raises(InputError, match="m.jsonl: .*1 unknown .first: 'blicket'"):
         read_outside(path, smoke.gova.tests)

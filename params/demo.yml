@@ -1,5 +1,5 @@
 # The default: generated scenes, half an hour or less on a laptop, and no data set to fetch.
-extends: flickr-cpu
+extends: flickr-light
 
 world:                      # replaces --data
   scenes: 6000

@@ -1,5 +1,5 @@
 # A start for a corpus of your own, of about 2,000 photographs or more. See docs/corpus.md.
-extends: flickr-cpu
+extends: flickr-light
 
 gova:
   seen: {count: 30, min_images: 40}

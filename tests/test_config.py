@@ -5,7 +5,7 @@ from octobert.config import load_profile, parse_assignments
 from octobert.errors import InputError
 
 
-@pytest.mark.parametrize("name", ["smoke", "demo", "flickr-cpu", "own", "paper"])
+@pytest.mark.parametrize("name", ["smoke", "demo", "flickr-cpu", "flickr-light", "own", "paper"])
 def test_every_profile_loads(name):
     assert load_profile(name).name == name
 

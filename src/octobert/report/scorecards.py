@@ -12,6 +12,7 @@ from octobert.storage import read_text
 
 PUBLISHED = ROOT / "figures"
 PHOTOGRAPHS = "flickr-cpu"
+RECORDED = f"{PHOTOGRAPHS} of release 0.1"  # its recipe is the profile flickr-light
 # The sections of a profile that a notebook's claims depend on, besides the corpus's.
 _TRAINING = {"checkpoint", "gova", "model", "training"}
 SECTIONS = {
@@ -70,7 +71,7 @@ def show_claims(study: Study, notebook: str) -> None:
         f"This run ({study.profile.name})": scorecard(
             effects[effects["seed"] == study.profile.seed]
         ),
-        f"Photographs ({PHOTOGRAPHS})": scorecard(read_effects(PUBLISHED / PHOTOGRAPHS)),
+        f"Photographs ({RECORDED})": scorecard(read_effects(PUBLISHED / PHOTOGRAPHS)),
     }
     display_table(claims_table({n: own[own["notebook"] == notebook] for n, own in cards.items()}))
 
@@ -89,4 +90,4 @@ def show_on_photographs(study: Study, table: str, having: Iterable[str] = ()) ->
         cells = {cell.strip() for cell in row.split("|")}
         if "published" not in cells and (cells & wanted or not wanted):
             lines.append(row)
-    say(f"The same table on photographs, from our `{PHOTOGRAPHS}` run:\n\n" + "\n".join(lines))
+    say(f"The same table on photographs, from our run of {RECORDED}:\n\n" + "\n".join(lines))

@@ -95,7 +95,6 @@ class TextSettings(Settings):
     frozen: bool
     trained_layers: PositiveInt | None
     window: NonNegativeInt
-    dropout: Annotated[float, Field(ge=0, lt=1)] = 0
 
     @property
     def cacheable(self) -> bool:

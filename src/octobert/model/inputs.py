@@ -161,13 +161,7 @@ class TextEncoder(nn.Module):
         return encoded.last_hidden_state
 
     def forward(self, ids: Tensor, is_token: Tensor, cached: Tensor | None = None) -> Tensor:
-        states = self.read(ids, is_token, cached)
-        if self.training and self.settings.dropout:
-            # Around the caption's mean, since a few of RoBERTa's channels are huge and constant.
-            weights = (is_token / is_token.sum(dim=1, keepdim=True))[:, None]
-            mean = weights @ states
-            states = mean + F.dropout(states - mean, self.settings.dropout)
-        states = self.project(states)
+        states = self.project(self.read(ids, is_token, cached))
         if reach := self.settings.window:
             padded = F.pad(states * is_token[..., None], (0, 0, reach, reach))
             states = states + self.neighbours(padded.unfold(1, 2 * reach + 1, 1).flatten(2))

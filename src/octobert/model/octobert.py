@@ -17,7 +17,7 @@ from octobert.settings import BoxRule, ModelSettings, TrainingSettings
 
 MAX_NO_OBJECT = 0.3
 MIN_ON_MASK = 0.1
-MIN_SCORE, MIN_OF_BEST, MAX_OVERLAP = 0.05, 0.8, 0.5  # chosen on gova-mini's validation set
+MIN_SCORE, MIN_OF_BEST, MAX_OVERLAP = 0.05, 0.8, 0.5  # docs/departures.md says how they were chosen
 
 
 def box_scores(output: Output, row: int, hidden: Tensor) -> Tensor:

@@ -23,7 +23,7 @@ BUDGET, MAX_SHARE = 0.09, 0.01
 
 
 class Method(NamedTuple):
-    """The defaults were chosen on `flickr-cpu`'s tuning words and validation pictures."""
+    """The defaults were chosen on `flickr-light`'s tuning words and validation pictures."""
 
     share: float | None = None  # the probability that each word may take; None is `usual_share`
     trust: float = 1.0  # how far the first guess follows the text; at 0 it is the average row

@@ -39,7 +39,8 @@ runtime:
   validate_every: 300
   checkpoint_every: 300
 
-experiments: {short: 0.25, fine_tune_steps: 120}
+experiments: {short: 0.25, fine_tune_steps: 120, warmup_check: 0.05, onsets: [0.5, 0.75],
+              acquisition_steps: 8, acquisition_tests: 4}
 
 baselines:
   language_model: {name: distilbert/distilroberta-base, layers: 6, trained_layers: 2,

@@ -70,6 +70,9 @@ model:
 training:
   steps: 150000
   stop: 1                   # stop after this share of the steps, leaving the rates as they are
+  rounds: 1                 # more: the steps are that many schedules in a row, each as long as all
+                            # before it, until one gains nothing on validation. The best is kept.
+  grounded: [0, 1]          # the shares of the steps between which the grounding losses are on
   snapshots: [0.0666667, 0.333333, 0.666667]  # keep the model at these shares, for Table 3
   batch_size: 128           # captions per step, over all processes
   captions_per_image: 5     # up to this many share one view of an image; the authors' is 1
@@ -113,12 +116,20 @@ runtime:                    # a run resumes across changes to these
 experiments:
   short: 1                  # the share of the steps that ablations and stand-in baselines take
   fine_tune_steps: 2300     # of the models without grounding: two epochs
+  fine_tune_rounds: 1       # at most, as in training.rounds; the first has fine_tune_steps
+  fine_tune_rate: null      # null is training.rate
   without_init_layers: null # how many random text layers w/o Init has; null is model.text.layers
+  shorter: [0.1]            # shares of the steps, each trained as a whole schedule
+  warmup_check: 0.1         # the share that is trained again with no warm-up, for Figure 9
+  onset_schedule: 0.1       # the share that the runs of `grounding_onset` take
+  onsets: [0.25, 0.5, 0.75, 0.9]  # where in that schedule grounding starts, besides at 0
+  acquisition_steps: 16     # log-spaced snapshots at which single words are tested
+  acquisition_tests: 10     # of each word
 
 baselines:
   # Any RoBERTa. `layers` keeps its first layers, and `trained_layers` is as in model.text.
   language_model: {name: FacebookAI/roberta-base, layers: 12, trained_layers: null,
-                   steps: 10000, batch_size: 128, rate: 2.0e-5}
+                   steps: 10000, rounds: 1, batch_size: 128, rate: 2.0e-5}
   # A DETR of transformers, or `blobs` for generated scenes. It sees squares of `size` pixels.
   detector: {name: facebook/detr-resnet-50, size: 800, regions: 36}
   producer: null            # a released ViLT, such as dandelin/vilt-b32-mlm
@@ -128,13 +139,19 @@ baselines:
 few_shot:
   shots: [8, 16, 24, 32]    # per word
   steps_per_word: 50
+  one_class_steps: null     # lengths of a one-word lesson, chosen on gova.tuning; null is the above
   batch_size: 8
   rates: [1.0e-4]           # with several rates or mask rates, each model takes the pair that does
   mask_rates: [0.4]         # best on gova.tuning. The text rate keeps its ratio to the main one.
   seen_sample: 600          # seen tests after each one-class run
 
 predictors:
-  ratings: null             # an MRC file (mrc2.dct or CSV), or the Glasgow norms
+  ratings: null             # an MRC file (mrc2.dct or CSV), or the Glasgow norms. With null,
+                            # Flickr30K's words have the Glasgow ratings in params/norms.
+  mrc: null                 # an MRC file, for a second fit: figure_7_mrc
+  wordbank: null            # Wordbank's production table, in place of the rows in params/norms
+  concreteness: null        # Brysbaert's ratings, in place of Glasgow's, for `acquisition`
+  adult_ages: null          # Kuperman's ratings of the age at which a word was learned
   authors: null             # the authors' per-word results, to run the regression on their models
   min_tests: 10             # of a word in the regression
 

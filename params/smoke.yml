@@ -22,7 +22,8 @@ training: {steps: 40, batch_size: 16}
 
 runtime: {log_every: 5, validate_every: 20, checkpoint_every: 20}
 
-experiments: {fine_tune_steps: 4}
+experiments: {fine_tune_steps: 2, fine_tune_rounds: 2, onset_schedule: 0.2, shorter: [0.2],
+              acquisition_steps: 5, acquisition_tests: 2}
 
 baselines:
   language_model: {name: FacebookAI/roberta-base, layers: 1, trained_layers: 1, steps: 2}

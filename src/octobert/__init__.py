@@ -11,6 +11,8 @@ from octobert import moved
 
 __version__ = "0.2.0.dev0"
 _API = {
+    "analysis.intervals": "estimate",
+    "analysis.outcomes": "read_outcomes",
     "config": "load_profile",
     "data.benchmarks": "load_benchmark",
     "data.readers.corpus": "read_corpus",
@@ -28,7 +30,7 @@ _API = {
     "pipeline.study": "Study",
 }
 _HOMES = {name: module for module, names in _API.items() for name in names.split()}
-_MODULES = ("benchmark", "learn", "predict", "reproduce", "widget")
+_MODULES = ("benchmark", "learn", "predict", "record", "reproduce", "widget")
 __all__ = ["__version__", *_HOMES]
 
 

@@ -14,6 +14,10 @@ class InputError(OctobertError):
     """A file, folder or setting is missing or malformed."""
 
 
+class NotRecorded(InputError):
+    """A study without data was asked for something that its recorded outcomes lack."""
+
+
 class TrainingError(OctobertError):
     """Training could not go on. The last checkpoint is intact."""
 

@@ -13,7 +13,7 @@ from octobert.paths import ROOT
 # An old module: the one that it became, and then those that took some of its names. A number is a
 # notebook, whose cells with the tag `definitions` hold them. `Old=New` is a name that changed.
 MOVED = {
-    "analysis.predictors": "07",
+    "analysis.predictors": "experiments.corpus 07",
     "analysis.regression": "07",
     "cli": "cli cli.common cli.study cli.scoring cli.words",
     "data.coco": "data.readers.coco",
@@ -31,7 +31,6 @@ MOVED = {
     "data.things": "data.generated.catalogue",
     "data.word_lists": "data.readers.word_lists",
     "data.world": "data.generated.world",
-    "evaluation.unigram": "evaluation.unigram 06",
     "execution": "pipeline.execution",
     "inspection": "pipeline.inspection",
     "mapping": "few_shot",
@@ -46,11 +45,10 @@ MOVED = {
     "model.language": "model.baselines.language",
     "model.reader": "model.prior Reader=LanguagePrior",
     "model.recogniser": "model.baselines.recogniser",
-    "naming.metrics": "08",
     "places": "paths",
     "pupil": "few_shot.learner Pupil=FewShotLearner",
     "report.architecture": "02",
-    "report.census": "report.counts",
+    "report.census": "experiments.sizes",
     "report.ledger": "pipeline.notebook_cache Ledger=NotebookCache",
     "report.naming": "08",
     "study": "pipeline.study",

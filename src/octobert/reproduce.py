@@ -3,7 +3,6 @@
 import json
 import os
 import platform
-import subprocess
 import sys
 import time
 from collections.abc import Sequence
@@ -14,21 +13,23 @@ from typing import Any
 import torch
 
 from octobert.analysis.authors import read_authors_words
-from octobert.analysis.claims import add_effects, read_effects
+from octobert.analysis.claims import scorecard
+from octobert.data.readers.ages import read_adult_ages, read_wordbank
 from octobert.data.readers.ratings import read_ratings
-from octobert.errors import InputError
+from octobert.errors import InputError, NotRecorded
 from octobert.evaluation.outside import read_outside
 from octobert.evaluation.released import check_released
 from octobert.model.backbone import check_backbone
 from octobert.model.loading import locate_model
 from octobert.naming.referit import read_referit
-from octobert.paths import INSTALLED, ROOT
+from octobert.paths import INSTALLED, ROOT, current_commit
 from octobert.pipeline.execution import execute
-from octobert.pipeline.notebook_cache import NotebookCache, always_runs, files_in
+from octobert.pipeline.notebook_cache import NotebookCache, files_in, marked
 from octobert.pipeline.study import Study
 from octobert.pipeline.variants import variant_names
 from octobert.report.pages import write_report
 from octobert.report.publishing import publish_results, shareable_results
+from octobert.report.scorecards import own_effects
 from octobert.storage import atomic
 from octobert.training.distributed import describe_device
 
@@ -36,7 +37,7 @@ PACKAGES = ("octobert", "torch", "transformers", "timm", "numpy", "scipy")
 
 
 def select_notebooks(only: Sequence[str]) -> list[Path]:
-    """All notebooks in order, or those named by number, title or file name."""
+    """Those named by number, title or file name, or else all that make a table or a figure."""
     names = {
         path: {path.stem, *path.stem.split("_", 1)}
         for path in sorted((ROOT / "notebooks").glob("[0-9]*.ipynb"))
@@ -45,7 +46,9 @@ def select_notebooks(only: Sequence[str]) -> list[Path]:
     if unknown := sorted(wanted.difference(*names.values())):
         known = ", ".join(path.stem for path in names)
         raise InputError(f"--only {unknown[0]}: no such notebook. They are {known}.")
-    return [path for path in names if not wanted or names[path] & wanted]
+    if wanted:
+        return [path for path in names if names[path] & wanted]
+    return [path for path in names if not marked(path, "on_request")]
 
 
 def reproduce(study: Study, only: Sequence[str] = (), publish: bool = False) -> list[Path]:
@@ -57,45 +60,63 @@ def reproduce(study: Study, only: Sequence[str] = (), publish: bool = False) -> 
     if publish and INSTALLED:
         raise InputError("--publish updates a checkout's files, and this is an installed package")
     notebooks = select_notebooks(only)
-    study.check(["octobert", *study.profile.variants])
-    check_backbone(study.profile.naming.backbone, study.profile.naming.crop)
+    if study.live:
+        study.check(["octobert", *study.profile.variants])
+        check_backbone(study.profile.naming.backbone, study.profile.naming.crop)
+    else:
+        print("No --data: this reads the recorded outcomes, and trains nothing.", file=sys.stderr)
     with study.exclusively():
         study = study.with_seed(min(study.profile.seeds, default=study.profile.seed))
-        for seed in study.other_seeds:
-            print(f"Seed {seed}", file=sys.stderr)
-            _reproduce(other := study.with_seed(seed), notebooks, bool(only), False)
-            if len(effects := read_effects(other.figures)):
-                add_effects(effects, study.figures)
-        return _reproduce(study, notebooks, bool(only), publish)
+        executions = NotebookCache(study, _checked_inputs(study))
+        record = _provenance(study)
+        for notebook in notebooks:
+            try:
+                _execute(study, notebook, executions, bool(only))
+            except NotRecorded as error:
+                if only:
+                    raise
+                print(f"Skipped {notebook.name}. {error}", file=sys.stderr)
+                continue
+            if publish:  # each as it ends, since a later one may take hours or fail
+                results = shareable_results(study, executions.results(notebook))
+                publish_results(study, results, [_executed(study, notebook)])
+        _conclude(study, executions, record)
+        if publish:
+            publish_results(study, [study.figures / "run.json"], [])
+    written = {path for notebook in notebooks for path in executions.results(notebook)}
+    return shareable_results(study, written | {study.figures / "run.json"})
 
 
-def _reproduce(study: Study, notebooks: list[Path], only: bool, publish: bool) -> list[Path]:
-    executions = NotebookCache(study, _checked_inputs(study))
-    record = _provenance(study)
+def _executed(study: Study, notebook: Path) -> Path:
+    return study.results / "notebooks" / notebook.name
+
+
+def _execute(study: Study, notebook: Path, executions: NotebookCache, forced: bool) -> None:
+    target = _executed(study, notebook)
+    forced = forced or marked(notebook, "always_run") or not target.exists()
+    if not forced and executions.is_current(notebook):
+        print(f"{notebook.name} is up to date", file=sys.stderr)
+        return
+    print(f"Running {notebook.name}", file=sys.stderr)
     parameters = {
         "profile": str(study.profile_file()),
         "data": str(study.data) if study.data else None,
         "out": str(study.out),
     }
-    executed = [study.results / "notebooks" / notebook.name for notebook in notebooks]
-    executed[0].parent.mkdir(parents=True, exist_ok=True)
-    for notebook, target in zip(notebooks, executed, strict=True):
-        forced = only or always_runs(notebook) or not target.exists()
-        if not forced and executions.is_current(notebook):
-            print(f"{notebook.name} is up to date", file=sys.stderr)
-        else:
-            print(f"Running {notebook.name}", file=sys.stderr)
-            executions.forget(notebook)
-            before, started = files_in(study.figures), time.monotonic()
-            execute(notebook, target, parameters)
-            written = [path for path, _ in files_in(study.figures).items() - before.items()]
-            executions.enter(notebook, sorted(written), time.monotonic() - started)
-        if publish:  # each as it ends, since a later one may take hours or fail
-            publish_results(study, shareable_results(study, executions.results(notebook)), [target])
+    executions.forget(notebook)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    before, started = files_in(study.figures), time.monotonic()
+    execute(notebook, target, parameters)
+    written = [path for path, _ in files_in(study.figures).items() - before.items()]
+    executions.enter(notebook, sorted(written), time.monotonic() - started)
 
-    current = [notebook for notebook in select_notebooks(()) if executions.is_current(notebook)]
+
+def _conclude(study: Study, executions: NotebookCache, record: dict[str, Any]) -> None:
+    """Write `run.json` and the report, of every notebook that is up to date."""
+    every = sorted((ROOT / "notebooks").glob("[0-9]*.ipynb"))
+    current = [notebook for notebook in every if executions.is_current(notebook)]
     record["notebook_seconds"] = {n.stem: executions.entries[n.stem]["seconds"] for n in current}
-    runs = {variant: study.run(variant) for variant in variant_names(study.profile)}
+    runs = {name: study.run(name) for name in variant_names(study.profile) if study.live}
     record["training_seconds"] = {
         variant: round(run.log()["seconds"].iloc[-1])
         for variant, run in runs.items()
@@ -103,17 +124,17 @@ def _reproduce(study: Study, notebooks: list[Path], only: bool, publish: bool) -
     }
     with atomic(study.figures / "run.json") as scratch:
         scratch.write_text(json.dumps(record, indent=1) + "\n", encoding="utf-8")
-    if publish:
-        publish_results(study, [study.figures / "run.json"], [])
-    about = f"Profile {study.profile.name}, seed {study.profile.seed}, on {study.source}."
-    if study.other_seeds:
-        about += f" Tables that count their seeds also pool seeds {study.other_seeds}."
-    pages = [study.results / "notebooks" / notebook.name for notebook in current]
+    about = f"This report is of the profile {study.profile.name}, on {study.source}."
+    about += "" if study.live else " It was computed from recorded outcomes, with no training."
+    pages = [_executed(study, notebook) for notebook in current]
+    verdicts = scorecard(own_effects(study))
     write_report(
-        [page for page in pages if page.exists()], study.figures, study.report.parent, about
+        [page for page in pages if page.exists()],
+        study.figures,
+        study.report.parent,
+        about,
+        verdicts,
     )
-    results = {path for notebook in notebooks for path in executions.results(notebook)}
-    return shareable_results(study, results | {study.figures / "run.json"})
 
 
 def _checked_inputs(study: Study) -> list[Path]:
@@ -122,14 +143,22 @@ def _checked_inputs(study: Study) -> list[Path]:
     baselines, predictors = profile.baselines, profile.predictors
     if profile.checkpoint:
         files.append(locate_model(profile.checkpoint))
-    if predictors.ratings:
-        read_ratings(predictors.ratings)
-        files.append(predictors.ratings)
-    if predictors.authors:
-        if study.data is None:
-            raise InputError("predictors.authors needs the annotations: use a profile with --data")
-        read_authors_words(predictors.authors)
-        files.append(predictors.authors)
+    for path, reader in [
+        *(
+            (own, read_ratings)
+            for own in (predictors.ratings, predictors.mrc, predictors.concreteness)
+        ),
+        (predictors.wordbank, read_wordbank),
+        (predictors.adult_ages, read_adult_ages),
+        (predictors.authors, read_authors_words),
+    ]:
+        if path:
+            reader(path)
+            files.append(path)
+    if predictors.authors and profile.world:
+        raise InputError("predictors.authors needs the annotations: use a profile with --data")
+    if not study.live:
+        files.append(study.outcomes)
     if vectors := profile.naming.vectors:
         if not vectors.is_file():
             raise InputError(f"naming.vectors: {vectors}: no such file")
@@ -147,14 +176,14 @@ def _checked_inputs(study: Study) -> list[Path]:
 
 
 def _provenance(study: Study) -> dict[str, Any]:
-    describe = ["git", "-C", str(ROOT), "describe", "--always", "--dirty", "--abbrev=12"]
-    tracked = (ROOT / ".git").exists()
-    commit = subprocess.run(describe, capture_output=True, text=True).stdout if tracked else ""
     return {
         "format": 1,
-        "commit": commit.strip() or None,
+        "commit": current_commit(),
+        "recorded": not study.live,
         "settings": study.profile.shareable(),
-        "data": study.corpus.counts() | {"train captions": study.gova.fates},
+        "data": study.corpus.counts() | {"train captions": study.gova.fates}
+        if study.live
+        else None,
         "versions": {"python": platform.python_version()} | {p: version(p) for p in PACKAGES},
         "revisions": study.revisions(),
         "hardware": {

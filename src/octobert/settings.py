@@ -168,6 +168,8 @@ class Augmentation(Settings):
 class TrainingSettings(Settings):
     steps: PositiveInt
     stop: Stage
+    rounds: Annotated[int, Field(ge=1, le=12)] = 1
+    grounded: tuple[Share, Share] = (0, 1)
     snapshots: list[Stage]
     batch_size: PositiveInt
     captions_per_image: PositiveInt
@@ -201,11 +203,32 @@ class TrainingSettings(Settings):
     def snapshot_steps(self) -> list[int]:
         return sorted({self.step_at(share) for share in self.snapshots if share <= self.stop})
 
+    @property
+    def round_ends(self) -> list[int]:
+        """Each round is as long as all before it together."""
+        return sorted({self.step_at(0.5**halvings) for halvings in range(self.rounds)})
+
+    def at(self, step: int) -> Self:
+        """The settings of a step that counts from 0: outside `grounded`, w/o G's."""
+        first, last = (round(share * self.steps) for share in self.grounded)
+        if first <= step < last:
+            return self
+        weights = self.weights.model_copy(update={"position": 0, "contrastive": 0})
+        return self.model_copy(update={"weights": weights})
+
 
 class ExperimentSettings(Settings):
     short: Stage
     fine_tune_steps: PositiveInt
+    fine_tune_rounds: Annotated[int, Field(ge=1, le=12)] = 1
+    fine_tune_rate: PositiveFloat | None = None
     without_init_layers: NonNegativeInt | None = None
+    shorter: Annotated[list[Stage], Field(min_length=1)] = [0.1]
+    warmup_check: Stage = 0.1
+    onset_schedule: Stage = 0.1
+    onsets: list[Annotated[float, Field(gt=0, lt=1)]] = [0.25, 0.5, 0.75, 0.9]
+    acquisition_steps: Annotated[int, Field(ge=1, le=100)] = 16
+    acquisition_tests: PositiveInt = 10
 
 
 class VariantSettings(Settings):
@@ -219,6 +242,7 @@ class LanguageModelSettings(Settings):
     layers: PositiveInt
     trained_layers: PositiveInt | None
     steps: PositiveInt
+    rounds: Annotated[int, Field(ge=1, le=12)] = 1
     batch_size: PositiveInt
     rate: PositiveFloat
 
@@ -240,6 +264,7 @@ class BaselineSettings(Settings):
 class FewShotSettings(Settings):
     shots: Annotated[list[PositiveInt], Field(min_length=1)]
     steps_per_word: PositiveInt
+    one_class_steps: Annotated[list[PositiveInt], Field(min_length=1)] | None = None
     batch_size: PositiveInt
     rates: Annotated[list[PositiveFloat], Field(min_length=1)]
     mask_rates: Annotated[list[Stage], Field(min_length=1)]
@@ -248,7 +273,11 @@ class FewShotSettings(Settings):
 
 class PredictorSettings(Settings):
     ratings: File | None
+    mrc: File | None = None
     authors: File | None
+    wordbank: File | None = None
+    concreteness: File | None = None
+    adult_ages: File | None = None
     min_tests: PositiveInt
 
 

@@ -1,7 +1,7 @@
 """The papers' claims, the effects that runs measure for them, and the verdicts.
 
 `params/claims.csv` fixes each claim's test. A run keeps its effects in `effects.csv`, with one row
-for each claim and seed.
+for each claim and seed, or for each claim if the interval already covers several `seeds`.
 """
 
 from pathlib import Path
@@ -19,17 +19,19 @@ ENDS = ["effect", "low", "high"]
 
 
 def read_claims() -> pd.DataFrame:
-    return pd.read_csv(ROOT / "params" / "claims.csv", dtype={"notebook": str}, index_col="claim")
+    text = dict.fromkeys(["notebook", "not_testable", "protocol_change"], str)
+    return pd.read_csv(ROOT / "params" / "claims.csv", dtype=text, index_col="claim")
 
 
 def read_effects(folder: str | Path) -> pd.DataFrame:
     folder = Path(folder)
     types = TYPES | dict.fromkeys(ENDS, float)
     if not (folder / EFFECTS).exists():
-        return pd.DataFrame(columns=list(types)).astype(types)
+        return pd.DataFrame(columns=list(types)).astype(types).assign(seeds=1)
     try:
-        effects = pd.read_csv(folder / EFFECTS, usecols=list(types), dtype=types)
-    except ValueError as error:
+        effects = pd.read_csv(folder / EFFECTS, dtype=types | {"seeds": int})
+        effects = effects[list(types)].assign(seeds=effects.get("seeds", 1))
+    except (ValueError, KeyError) as error:
         raise InputError(f"{folder / EFFECTS}: {error}") from error
     if (effects["format"] != FORMAT).any():
         raise InputError(f"{folder / EFFECTS}: has another format than {FORMAT}")
@@ -37,11 +39,13 @@ def read_effects(folder: str | Path) -> pd.DataFrame:
 
 
 def add_effects(new: pd.DataFrame, folder: str | Path) -> None:
-    """Seeds add up. A claim that is measured under other settings starts afresh."""
-    folder = Path(folder)
+    """Single seeds add up. A claim starts afresh under other settings, or if a row pools seeds."""
+    folder, new = Path(folder), new.assign(format=FORMAT, seeds=new.get("seeds", 1))
     old = read_effects(folder)
-    latest = old["claim"].map(dict(zip(new["claim"], new["settings"], strict=True)))
-    both = pd.concat([old[latest.isna() | (latest == old["settings"])], new.assign(format=FORMAT)])
+    singles = new[new["seeds"] == 1]
+    latest = old["claim"].map(dict(zip(singles["claim"], singles["settings"], strict=True)))
+    adds = (latest == old["settings"]) & (old["seeds"] == 1)
+    both = pd.concat([old[adds | ~old["claim"].isin(new["claim"])], new])
     both = both.drop_duplicates(["claim", "seed"], keep="last").sort_values(["claim", "seed"])
     with atomic(folder / EFFECTS) as scratch:
         both.to_csv(scratch, index=False, float_format="%.5g")
@@ -57,19 +61,24 @@ def judge(low: float, high: float, direction: str, threshold: float) -> str:
 def scorecard(effects: pd.DataFrame) -> pd.DataFrame:
     """Every claim, with its mean effect over the `seeds`, its interval and its `verdict`.
 
-    The interval spans those of all seeds, so a verdict needs every seed to agree. A claim that was
-    not measured has 0 seeds.
+    Seeds that were run one by one must all agree: the interval spans theirs. A claim that was not
+    measured has 0 seeds.
     """
     if (mixed := effects.groupby("claim")["settings"].nunique() > 1).any():
         raise InputError(f"{mixed.idxmax()}: its seeds were measured under different settings")
-    measured = effects.dropna(subset=ENDS).groupby("claim")
+    measured = (
+        effects.assign(seeds=effects.get("seeds", 1)).dropna(subset="effect").groupby("claim")
+    )
     card = read_claims().join(
         measured.agg(
-            seeds=("seed", "size"),
+            seeds=("seeds", "sum"),
             effect=("effect", "mean"),
             low=("low", "min"),
             high=("high", "max"),
         )
     )
     verdicts = map(judge, card["low"], card["high"], card["direction"], card["threshold"])
-    return card.assign(seeds=card["seeds"].fillna(0).astype(int), verdict=list(verdicts))
+    card = card.assign(seeds=card["seeds"].fillna(0).astype(int), verdict=list(verdicts))
+    card.loc[card["seeds"] == 0, "verdict"] = "not measured"
+    card.loc[card["not_testable"].notna(), "verdict"] = "not testable here"
+    return card

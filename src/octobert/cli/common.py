@@ -35,12 +35,12 @@ def as_text(table: "pd.DataFrame") -> str:
     return short.round(4).to_string(line_width=98, na_rep="")
 
 
-def open_study(args: Arguments) -> "Study":
+def open_study(args: Arguments, recorded: bool = False) -> "Study":
     overrides = parse_assignments(args.set)
     load_profile(args.profile, overrides)  # a typo should not have to wait for torch to load
     from octobert.pipeline.study import Study
 
-    return Study(args.profile, args.data, args.out, args.seed, overrides)
+    return Study(args.profile, args.data, args.out, args.seed, overrides, recorded)
 
 
 def open_model(args: Arguments) -> "Model":

@@ -12,12 +12,26 @@ from octobert.paths import runs_folder
 from octobert.pipeline.variants import VARIANTS
 
 
-def run_reproduce(args: Arguments) -> None:
+def take_seeds(args: Arguments) -> None:
     if args.seeds is not None:
         if args.seed is not None or not re.fullmatch(r"\s*\d+(\s*,\s*\d+)*[,\s]*", args.seeds):
             raise InputError("--seeds takes numbers and commas, such as 0,1,2, in place of --seed")
         args.set.append(f"seeds={[int(seed) for seed in re.findall(r'[0-9]+', args.seeds)]}")
+
+
+def run_record(args: Arguments) -> None:
+    take_seeds(args)
     study = open_study(args)
+    from octobert.record import record
+
+    folder = args.to or study.outcomes
+    done = record(study, folder, args.only)
+    show(args, {"outcomes": folder, "measured": len(done)})
+
+
+def run_reproduce(args: Arguments) -> None:
+    take_seeds(args)
+    study = open_study(args, recorded=True)
     from octobert.report.table_one import in_brief
     from octobert.reproduce import reproduce
 
@@ -42,6 +56,13 @@ def run_train(args: Arguments) -> None:
         logged = log.loc[step].dropna().to_dict() if step in log.index else {}
         model = run.model_file if final else run.snapshot_file(step)
         show(args, {"model": model, "step": step, **logged})
+
+
+def run_notebooks(args: Arguments) -> None:
+    from octobert.teaching import copy_notebooks
+
+    copied = copy_notebooks(args.folder, args.solutions)
+    show(args, {"notebooks": copied}, f"Copied {len(copied)} notebooks to {args.folder}")
 
 
 def run_inspect(args: Arguments) -> None:
@@ -76,7 +97,13 @@ def add_commands(commands: Any) -> None:
     reproduce.add_argument(
         "--only", action="append", default=[], metavar="NOTEBOOK", help="such as 03 or pretraining"
     )
-    reproduce.add_argument("--seeds", metavar="0,1,2", help="run each, and give tables their means")
+    record = command("record", run_record, "measure a study's outcomes, model by model", "demo")
+    record.add_argument("--to", type=Path, metavar="DIR", help="keep them there, and add to them")
+    record.add_argument(
+        "--only", action="append", default=[], metavar="NAME", help="a model or an experiment"
+    )
+    for own in (reproduce, record):
+        own.add_argument("--seeds", metavar="0,1,2", help="run each, and give tables their means")
     reproduce.add_argument("--publish", action="store_true", help="update the tracked results")
     kinds = "; ".join(f"{name}: {meaning}" for name, meaning in VARIANTS.items())
     kinds += "; or one of the profile's `variants`"
@@ -84,9 +111,13 @@ def add_commands(commands: Any) -> None:
     train.add_argument("--variant", default="octobert", metavar="V", help=kinds)
     train.add_argument("--from-step", type=int, help="the snapshot that a fine-tuning starts from")
     train.add_argument("--until-step", type=int, help="the snapshot to pause at")
-    for own in (reproduce, train):
+    for own in (reproduce, record, train):
         own.add_argument("--out", type=Path, metavar="DIR", help="for results (runs/PROFILE)")
         own.add_argument("--seed", type=int, help="short for --set seed=SEED")
+
+    notebooks = command("notebooks", run_notebooks, "copy the notebooks out, ready to run")
+    notebooks.add_argument("folder", type=Path, metavar="DIR", help="nothing in it is overwritten")
+    notebooks.add_argument("--solutions", action="store_true", help="with the exercises solved")
 
     inspect = command("inspect", run_inspect, "check a corpus, and draw some of it")
     inspect.add_argument("folder", type=Path, metavar="CORPUS", help="a folder, .json or .jsonl")

@@ -17,7 +17,7 @@ from octobert.data.records import GAP, Box, Caption, Cloze
 from octobert.data.tokens import Masked, Tokeniser
 from octobert.data.words import clozes_of
 from octobert.errors import InputError
-from octobert.evaluation.cloze import answer
+from octobert.evaluation.cloze import answer, text_cache
 from octobert.features.images import FeatureCache
 from octobert.model.base import Model
 from octobert.model.prior import LanguagePrior
@@ -50,12 +50,15 @@ def read_gaps(
     """What the frozen model makes of each item, and then its reader."""
     reader, pad_id = reader or experience_of(model).reader, Tokeniser(model.settings).pad_id
     read: dict[int, Tensor] = {}
+    if texts := text_cache(model, features) if reader.is_encoder(model.settings.text) else None:
+        texts.fill(item.ids for item in items)
     by_length = sorted(range(len(items)), key=lambda index: len(items[index].ids))
     for start in tqdm(range(0, len(items), BATCH), "Reading gaps", leave=False, delay=3):
         chunk = by_length[start : start + BATCH]
-        batch = collate([items[index] for index in chunk], [], [], pad_id).to(model.device)
+        batch = collate([items[index] for index in chunk], [], [], pad_id)
+        batch = (texts.add_to(batch) if texts else batch).to(model.device)
         masks = [int(items[index].hidden.sum()) for index in chunk]
-        read |= zip(chunk, reader.read(batch).cpu().split(masks), strict=True)
+        read |= zip(chunk, reader.read(batch, model.settings.text).cpu().split(masks), strict=True)
 
     waiting: deque[Tensor] = deque()
     hook = model.word_head.output.register_forward_pre_hook(

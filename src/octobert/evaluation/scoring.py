@@ -14,24 +14,35 @@ TOP_K = (1, 5, 10)
 HIT_IOU = 0.5
 
 
+def item_outcomes(predictions: Sequence[Prediction]) -> pd.DataFrame:
+    """Each test's `rank`, `log_prob` and overlaps, as far as the model gave them."""
+    rows = []
+    for own in predictions:
+        row = {} if own.rank is None else {"rank": own.rank, "log_prob": own.log_prob}
+        if own.boxes is not None:
+            row |= {f"iou_{name}": f(own.gold_boxes, own.boxes) for name, f in PROTOCOLS.items()}
+        rows.append(row)
+    return pd.DataFrame(rows)
+
+
+def item_metrics(outcomes: pd.DataFrame) -> pd.DataFrame:
+    """From those, the columns whose means are the metrics."""
+    given, columns, hits = outcomes.dropna(axis=1, how="all"), {}, {}
+    if "rank" in given:
+        hits = {f"hr@{k}": given["rank"] <= k for k in TOP_K}
+        columns = {**hits, "log_ppl": -given["log_prob"]}
+    for protocol in PROTOCOLS:
+        if (iou := given.get(f"iou_{protocol}")) is not None:
+            columns |= {f"iou_{protocol}": iou, f"acc_{protocol}": iou > HIT_IOU}
+            columns |= {f"g_{k}_{protocol}": hit & (iou > HIT_IOU) for k, hit in hits.items()}
+    return pd.DataFrame(columns, outcomes.index, dtype=float)
+
+
 def item_scores(predictions: Sequence[Prediction]) -> pd.DataFrame:
     """One row per test, by word and image. Every metric but log G-PPL is a column's mean."""
-    rows = []
-    for prediction in predictions:
-        row, hits = {}, {}
-        if prediction.rank is not None and prediction.log_prob is not None:
-            hits = {f"hr@{k}": prediction.rank <= k for k in TOP_K}
-            row = {**hits, "log_ppl": -prediction.log_prob}
-        if prediction.boxes is not None:
-            for protocol, overlap in PROTOCOLS.items():
-                iou = overlap(prediction.gold_boxes, prediction.boxes)
-                row |= {f"iou_{protocol}": iou, f"acc_{protocol}": iou > HIT_IOU}
-                row |= {f"g_{name}_{protocol}": hit and iou > HIT_IOU for name, hit in hits.items()}
-        rows.append(row)
     index = [(p.word, p.image or f"item {n}") for n, p in enumerate(predictions)]
-    return pd.DataFrame(
-        rows, pd.MultiIndex.from_tuples(index, names=["word", "image"]), dtype=float
-    )
+    items = item_metrics(item_outcomes(predictions))
+    return items.set_axis(pd.MultiIndex.from_tuples(index, names=["word", "image"]))
 
 
 def with_log_g_ppl(means: pd.DataFrame) -> pd.DataFrame:

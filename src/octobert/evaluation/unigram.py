@@ -9,7 +9,10 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from octobert.data.batches import Batch
-from octobert.evaluation.cloze import run_model
+from octobert.data.records import Cloze
+from octobert.data.tokens import Tokeniser
+from octobert.evaluation.cloze import answer, run_model
+from octobert.features.images import FeatureCache
 from octobert.model.base import Model
 
 
@@ -24,3 +27,14 @@ def unigram_kl(model: Model, batches: Sequence[Batch], counts: NDArray[np.int64]
     own = torch.from_numpy(counts)[model.word_head.vocabulary.cpu()]
     logits = torch.cat([run_model(model, batch).word_logits for batch in batches])
     return kl_bits(own / own.sum(), logits.log_softmax(dim=-1))
+
+
+def unigram_kls(
+    model: Model, tests: Sequence[Cloze], features: FeatureCache | None, counts: NDArray[np.int64]
+) -> list[float]:
+    """`kl_bits` at each test's gap."""
+    own = torch.from_numpy(counts)[model.word_head.vocabulary.cpu()]
+    items, shown = Tokeniser(model.settings).clozes(tests), [test.picture for test in tests]
+    answers = answer(model, items, shown, features, batch_size=32)
+    kls = {index: kl_bits(own / own.sum(), log_probs) for index, log_probs, _ in answers}
+    return [kls[index] for index in range(len(tests))]

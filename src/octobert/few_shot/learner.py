@@ -32,18 +32,22 @@ class FewShotLearner:
 
         If it is `told` the new words, it takes the lesson as `rehearse` gives it.
         """
-        study = self.study
-        maker: list[object] = [study.model_key(self.variant)]
+        return self.study.remembered(
+            self.key(lesson, told), tests, lambda: self.study.test(self.taught(lesson, told), tests)
+        )
+
+    def taught(self, lesson: Lesson, told: Sequence[str] = ()) -> Model:
+        if not lesson.pairs:
+            return self.model
+        if told:
+            return rehearse(self.model, lesson, told, self.study)
+        return teach(self.model, lesson, self.study.profile, self.study.features)
+
+    def key(self, lesson: Lesson, told: Sequence[str] = ()) -> list[object]:
+        """All that `taught` depends on."""
+        key: list[object] = [self.study.model_key(self.variant)]
         if lesson.pairs:
             pairs = [(content_hash(picture), text) for picture, text in lesson.pairs]
-            settings = lesson_profile(study.profile, lesson).training
-            maker += [pairs, settings.model_dump(exclude_defaults=True), *told]
-
-        def make() -> list[Prediction]:
-            if not lesson.pairs:
-                return study.test(self.model, tests)
-            if told:
-                return study.test(rehearse(self.model, lesson, told, study), tests)
-            return study.test(teach(self.model, lesson, study.profile, study.features), tests)
-
-        return study.remembered(maker, tests, make)
+            settings = lesson_profile(self.study.profile, lesson).training
+            key += [pairs, settings.model_dump(exclude_defaults=True), *told]
+        return key

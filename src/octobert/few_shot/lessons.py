@@ -53,6 +53,7 @@ def lesson_profile(profile: Profile, lesson: Lesson) -> Profile:
     training = {
         "steps": lesson.steps,
         "stop": 1,
+        "rounds": 1,
         "snapshots": [],
         "drops": [],
         "batch_size": min(profile.few_shot.batch_size, len(lesson.pairs)),

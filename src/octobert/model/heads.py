@@ -10,7 +10,7 @@ from octobert.data.batches import Batch
 from octobert.data.tokens import Tokeniser
 from octobert.model.layers import full_precision
 from octobert.model.vocabulary import Experience, Taught
-from octobert.settings import ModelSettings
+from octobert.settings import ModelSettings, TextSettings
 
 
 class WordHead(nn.Module):
@@ -33,12 +33,14 @@ class WordHead(nn.Module):
         self.register_buffer("row_of", row_of, persistent=False)
         self.experience = self.taught = None
 
-    def forward(self, states: Tensor, batch: Batch | None = None) -> Tensor:
+    def forward(
+        self, states: Tensor, batch: Batch | None = None, text: TextSettings | None = None
+    ) -> Tensor:
         """(M, D) to (M, V) logits. Taught words may add columns, and need the `batch`."""
         hidden = self.hidden(states)
         if self.taught is not None and self.taught.reads:
             assert self.experience is not None and batch is not None
-            hidden = torch.cat([hidden, self.experience.reader.read(batch)], dim=1)
+            hidden = torch.cat([hidden, self.experience.reader.read(batch, text)], dim=1)
         return self.logits(hidden)
 
     def logits(self, hidden: Tensor) -> Tensor:

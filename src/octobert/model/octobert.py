@@ -78,7 +78,7 @@ class OctoBERT(Model):
             text = layer(text, bias=padding_bias(batch.is_token), memory=seen_objects)
         text = self.text_norm(text)
 
-        words = self.word_head(text.flatten(0, 1)[batch.hidden], batch)
+        words = self.word_head(text.flatten(0, 1)[batch.hidden], batch, self.settings.text)
         on_tokens, on_nothing = self.position_head(objects, text, batch.is_token)
         return Output(words, boxes, on_tokens, on_nothing, self.contrastive_head(objects, text))
 

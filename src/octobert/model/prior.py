@@ -12,6 +12,7 @@ from transformers import AutoModelForMaskedLM
 from octobert.data.batches import Batch
 from octobert.hub import load_transformer
 from octobert.model.layers import padding_bias
+from octobert.settings import TextSettings
 
 
 class LanguagePrior(NamedTuple):
@@ -24,12 +25,17 @@ class LanguagePrior(NamedTuple):
     name: str
     layers: int
 
+    def is_encoder(self, text: TextSettings) -> bool:
+        return text.cacheable and self == (text.name, text.layers)
+
     @torch.no_grad()
-    def read(self, batch: Batch) -> Tensor:
-        """(hidden tokens, its width + 1)."""
-        model = _load(self.name, self.layers, batch.ids.device)
-        encoded = model.base_model(batch.ids, attention_mask=padding_bias(batch.is_token))
-        head, gaps = model.lm_head, encoded.last_hidden_state.flatten(0, 1)[batch.hidden]
+    def read(self, batch: Batch, text: TextSettings | None = None) -> Tensor:
+        """(hidden tokens, its width + 1). `text` is the encoder of the batch's `text_states`."""
+        model, encoded = _load(self.name, self.layers, batch.ids.device), batch.text_states
+        if encoded is None or not (text and self.is_encoder(text)):
+            bias = padding_bias(batch.is_token)
+            encoded = model.base_model(batch.ids, attention_mask=bias).last_hidden_state
+        head, gaps = model.lm_head, encoded.flatten(0, 1)[batch.hidden].float()
         states = head.layer_norm(F.gelu(head.dense(gaps)))
         return torch.cat([states, head.decoder(states).logsumexp(dim=1, keepdim=True)], dim=1)
 

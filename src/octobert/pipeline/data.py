@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from octobert.cache import file_hash
-from octobert.config import load_profile, map_leaves, without_folder
+from octobert.config import Profile, load_profile, map_leaves, without_folder
 from octobert.data.benchmarks import matching_benchmark
 from octobert.data.generated.world import generate_world
 from octobert.data.gova import Gova, curate
@@ -28,12 +28,12 @@ from octobert.data.records import Caption, Corpus, Picture
 from octobert.data.tagging import tag_captions
 from octobert.data.tokens import Example, Tokeniser, count_tokens
 from octobert.data.words import check_spelling
-from octobert.errors import InputError, OctobertError
+from octobert.errors import InputError, NotRecorded, OctobertError
 from octobert.features.images import FeatureCache
 from octobert.features.regions import cache_for
 from octobert.hub import revision_of
 from octobert.model.loading import locate_model
-from octobert.paths import runs_folder
+from octobert.paths import PHOTOGRAPHS, RECORDED, runs_folder
 from octobert.pipeline.inspection import note_crowded
 from octobert.settings import BLOBS, ModelSettings
 from octobert.storage import fingerprint
@@ -41,7 +41,11 @@ from octobert.training.distributed import choose_device
 
 
 class StudyData:
-    """A profile with its data folder, and the folder `out` that receives everything it makes."""
+    """A profile with its data folder, and the folder `out` that receives everything it makes.
+
+    With `recorded`, the profile whose outcomes come with the package needs no data. Such a study
+    is not `live`: it can only read them.
+    """
 
     def __init__(
         self,
@@ -50,6 +54,7 @@ class StudyData:
         out: str | Path | None = None,
         seed: int | None = None,
         overrides: Mapping[str, Any] | None = None,
+        recorded: bool = False,
     ) -> None:
         self.profile = load_profile(profile, overrides)
         if seed is not None:
@@ -64,19 +69,23 @@ class StudyData:
                 f"The {name} profile generates its scenes and reads no data folder. "
                 f"For {data}, use the profile flickr-cpu, own or paper."
             )
-        if not generated and not data:
-            raise InputError(f"The {name} profile needs --data: Flickr30K Entities, or your corpus")
+        self.live = generated or bool(data)
+        if not self.live:
+            _check_recorded(self.profile, recorded)
         self.data = Path(data).expanduser().resolve() if data else None
         self.out = Path(out).expanduser().resolve() if out else runs_folder() / name
         self.cache = self.out / "cache"
         self.device = choose_device(self.profile.runtime.device)
         self._features: dict[object, FeatureCache | None] = {}
 
-    def with_seed(self, seed: int) -> Self:
-        """A copy that shares the corpus and the features, which are the same for all seeds."""
+    def changed(self, overrides: Mapping[str, Any]) -> Self:
+        """A copy that trains in another way. It shares the corpus, the tests and the features."""
         own = copy.copy(self)
-        own.profile = self.profile.changed({"seed": seed})
+        own.profile = self.profile.changed(overrides)
         return own
+
+    def with_seed(self, seed: int) -> Self:
+        return self.changed({"seed": seed})
 
     @property
     def other_seeds(self) -> list[int]:
@@ -91,6 +100,10 @@ class StudyData:
         return self.out / "seeds" / str(self.profile.seed) if later else self.out
 
     @property
+    def outcomes(self) -> Path:
+        return self.out / "outcomes" if self.live else RECORDED
+
+    @property
     def figures(self) -> Path:
         return self.results / "figures"
 
@@ -100,13 +113,14 @@ class StudyData:
 
     @property
     def source(self) -> str:
-        return source_of(self.data)
+        return source_of(self.data) if self.live else FLICKR
 
     @cached_property
     def corpus(self) -> Corpus:
         if self.data is not None:
             return note_crowded(read_corpus(self.data), self.profile.model)
-        assert self.profile.world is not None
+        if self.profile.world is None:
+            raise NotRecorded("This needs the photographs, which are not recorded. Give --data.")
         with self._building():
             return generate_world(self.profile.world, self.cache)
 
@@ -207,7 +221,7 @@ class StudyData:
         )
         if settings.get("checkpoint"):
             settings["checkpoint"] = locate_model(settings["checkpoint"])
-        return fingerprint(self.corpus_key, map_leaves(settings, _by_content))
+        return fingerprint(self.live and self.corpus_key, map_leaves(settings, _by_content))
 
     def revisions(self) -> dict[str, str | None]:
         """Each hub model that the profile names, with its commit if that is pinned."""
@@ -254,6 +268,31 @@ class StudyData:
         except OSError as error:
             raise InputError(f"{self.out}: cannot write there ({error.strerror})") from error
         return FileLock(folder / ".lock")
+
+
+def _check_recorded(profile: Profile, allowed: bool) -> None:
+    """Refuse a profile without data, unless it differs from the recorded one in analysis alone."""
+    if not allowed or profile.name != PHOTOGRAPHS:
+        raise InputError(
+            f"The {profile.name} profile needs --data: Flickr30K Entities, or your corpus"
+        )
+    recorded = load_profile(PHOTOGRAPHS)
+    free = {"seed", "seeds", "runtime", "predictors"}
+    ours, theirs = (_dotted(own.model_dump(exclude=free)) for own in (profile, recorded))
+    changed = sorted(name for name in ours | theirs if ours.get(name) != theirs.get(name))
+    changed += [f"seed {s}" for s in profile.seeds or [profile.seed] if s not in recorded.seeds]
+    if changed:
+        raise InputError(
+            f"The recorded runs of {PHOTOGRAPHS} did not have this setting: {', '.join(changed)}. "
+            "Give --data, and they are trained anew."
+        )
+
+
+def _dotted(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat = {}
+    for name, own in settings.items():
+        flat |= _dotted(own, f"{prefix}{name}.") if isinstance(own, dict) else {prefix + name: own}
+    return flat
 
 
 def _by_content(setting: Any) -> Any:

@@ -13,7 +13,7 @@ from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_core.utils import run_sync
 from nbclient.exceptions import DeadKernelError
 
-from octobert.errors import OctobertError
+from octobert.errors import NotRecorded, OctobertError
 from octobert.training.distributed import stop_requests
 
 
@@ -21,6 +21,8 @@ def execute(notebook: Path, target: Path, parameters: dict[str, Any]) -> None:
     try:
         _run_in_kernel(notebook, target, parameters)
     except papermill.PapermillExecutionError as error:
+        if error.ename == NotRecorded.__name__:
+            raise NotRecorded(error.evalue) from error
         opening = error.source.strip().partition("\n")[0]
         raise OctobertError(
             f"{notebook.name} failed in cell In [{error.exec_count}], which begins `{opening}`\n"

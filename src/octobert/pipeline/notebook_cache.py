@@ -1,16 +1,15 @@
 """Which notebooks are up to date, and what each one wrote."""
 
+import json
 from pathlib import Path
 from typing import Any
 
 import nbformat
 
 from octobert.cache import fetch, file_hash, store
-from octobert.paths import ROOT
+from octobert.paths import PACKAGE, ROOT
 from octobert.pipeline.study import Study
 from octobert.storage import fingerprint
-
-SOURCE = Path(__file__).parents[1]
 
 
 def files_in(folder: Path) -> dict[Path, int]:
@@ -18,9 +17,15 @@ def files_in(folder: Path) -> dict[Path, int]:
     return {path: path.stat().st_mtime_ns for path in folder.rglob("[!.]*.*")}
 
 
+def marked(notebook: Path, mark: str) -> bool:
+    """Whether its metadata says `always_run`, as it only reads the others' results, `on_request`,
+    as it makes no result, or `recorded`, as the outputs that it is shared with are those.
+    """
+    return json.loads(notebook.read_bytes())["metadata"].get("octobert", {}).get(mark, False)
+
+
 def always_runs(notebook: Path) -> bool:
-    """One that only reads the others' results says so in its metadata."""
-    return nbformat.read(notebook, 4).metadata.get("octobert", {}).get("always_run", False)
+    return marked(notebook, "always_run")
 
 
 class NotebookCache:
@@ -30,7 +35,7 @@ class NotebookCache:
 
     def __init__(self, study: Study, inputs: list[Path]) -> None:
         self.study, self.path = study, study.results / "cache" / "executed.json"
-        files = [*SOURCE.rglob("*.py"), *(ROOT / "params").rglob("*.csv"), *inputs]
+        files = [*PACKAGE.rglob("*.py"), *(ROOT / "params").rglob("*.csv"), *inputs]
         seeds = study.profile.seed, *study.other_seeds
         self.key = fingerprint(seeds, study.key(), sorted(map(file_hash, files)))
         saved = fetch(self.path) or {"entries": {}, "stamps": {}}

@@ -14,7 +14,7 @@ from octobert.training.runs import Run
 
 def find_run(models: Path, variant: str, profile: Profile, data: str, start: str | None) -> Run:
     """`data` names the pre-training data, and `start` the run and step that it begins from."""
-    model, wanted = profile.model, _deciding(profile.seed, profile.model, profile.training)
+    model, wanted = profile.model, deciding_settings(profile.seed, profile.model, profile.training)
     names = model.backbone.name, model.text.name, *([model.detector.name] if model.detector else [])
     code = [] if model.architecture in ARCHITECTURES else [*map(file_hash, profile.plugins)]
     key = fingerprint(wanted, [revision_of(name) for name in names] + code, data, start)
@@ -25,7 +25,7 @@ def find_run(models: Path, variant: str, profile: Profile, data: str, start: str
     return Run(folder)
 
 
-def _deciding(seed: int, model: ModelSettings, training: TrainingSettings) -> str:
+def deciding_settings(seed: int, model: ModelSettings, training: TrainingSettings) -> str:
     """What can change the weights. A setting that is left at its default changes no key."""
     return fingerprint(
         seed,
@@ -40,7 +40,7 @@ def _release_0_1_settings(run: Run, data: str, start: str | None) -> str | None:
         saved = yaml.safe_load(run.settings_file.read_bytes())
         seed, model, training = saved["seed"], saved["model"], saved["training"]
         if fingerprint(seed, model, training, data, start) == run.key:
-            return _deciding(seed, ModelSettings(**model), TrainingSettings(**training))
+            return deciding_settings(seed, ModelSettings(**model), TrainingSettings(**training))
     except (*DAMAGED, yaml.YAMLError, KeyError, TypeError):
         pass
     return None

@@ -3,7 +3,6 @@
 materials → training runs → predictions
 """
 
-import copy
 import re
 import shutil
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -28,7 +27,7 @@ from octobert.evaluation.unigram import unigram_kl
 from octobert.model.backbone import check_backbone
 from octobert.model.base import Model
 from octobert.model.building import build_model
-from octobert.model.files import MODEL_FILE, read_model, save_model, weights_key
+from octobert.model.files import read_model, save_model, weights_key
 from octobert.model.loading import load_model
 from octobert.model.prior import LanguagePrior
 from octobert.pipeline.data import StudyData
@@ -142,9 +141,16 @@ class Study(StudyData):
             return self.train(variant, step).model_file
         return self.train(variant, until=step).snapshot_file(step)
 
-    def teachable(self) -> Model:
-        """Our OctoBERT, with the stored states that `learn` needs. They join its model file."""
-        model, training = self.model("octobert").to(self.device), self.profile.training
+    def trained_steps(self, variant: str, step: int | None = None) -> int:
+        """The steps of a variant's own run that its model has had: its best round's, if several."""
+        settings = variant_profile(self.profile, variant).training
+        if settings.rounds == 1:
+            return settings.last_step
+        return int(self.train(variant, step).validation_losses(settings.round_ends).idxmin())
+
+    def teachable(self, variant: str = "octobert") -> Model:
+        """A variant with the stored states that `learn` needs. They join its model file."""
+        model, training = self.model(variant).to(self.device), self.profile.training
         # A trial of a few steps should not spend longer on this than it did on training.
         affordable = max(training.last_step * training.batch_size // 10, 100)
         count = min(self.profile.fast_mapping.experience, affordable)
@@ -154,7 +160,7 @@ class Study(StudyData):
         if known is None or (len(known.states), known.reader) != (count, reader):
             experience = gather_experience(model, captions, counts, self.features, reader, count)
             model.word_head.experience = experience.to(self.device)
-            save_model(model, self.run().model_file)
+            save_model(model, self.run(variant).model_file)
         return model
 
     def model_key(self, variant: str, step: int | None = None) -> str:
@@ -163,13 +169,19 @@ class Study(StudyData):
         return fingerprint(self._weights_key(variant, step), rule)
 
     def weights(self) -> dict[str, str]:
-        """All the models that have been trained so far, each with a name for its weights."""
-        files = [*self.out.glob(f"models/*/{MODEL_FILE}"), *self.out.glob("models/*/step-*")]
+        """A name for the weights of each run so far: its model's, or until then its snapshots'."""
+        runs = map(Run, self.out.glob("models/*"))
+        files = [
+            path
+            for run in runs
+            for path in ([run.model_file] if run.finished else run.folder.glob("step-*"))
+        ]
         return {path.relative_to(self.out).as_posix(): weights_key(path) for path in files}
 
     def has_weights(self, weights: Mapping[str, str]) -> bool:
         """Whether none of some earlier `weights()` has been deleted or trained again."""
-        return weights.items() <= self.weights().items()
+        files = {self.out / name: key for name, key in weights.items()}
+        return all(path.exists() and weights_key(path) == key for path, key in files.items())
 
     def test(self, model: Model, tests: Sequence[Cloze], wrong: bool = False) -> list[Prediction]:
         """A model's predictions. With `wrong`, it is shown another test's picture."""
@@ -215,8 +227,10 @@ class Study(StudyData):
         return path
 
     def _validate(self, model: Model) -> dict[str, float]:
-        # A whole RoBERTa is many times slower than the others, and its curve is not plotted.
-        stride = 10 if model.settings.architecture == "language" else 1
+        # A whole RoBERTa is many times slower than the others, so it takes all the tests only
+        # if they decide when it stops.
+        slow = model.settings.architecture == "language"
+        stride = 10 if slow and self.profile.baselines.language_model.rounds == 1 else 1
         scores = score(self.test(model, self.gova.validation[::stride]))
         return {name: scores[name] for name in WATCHED if name in scores}
 
@@ -267,9 +281,8 @@ class Study(StudyData):
 
     def _remake_snapshot(self, variant: str, step: int) -> None:
         """The run passed this step before it was asked to keep it, so train that far again."""
-        shorter, run = copy.copy(self), self.run(variant)
-        steps = variant_profile(self.profile, variant).training.steps
-        shorter.profile = self.profile.changed({"training.stop": step / steps})
+        run, steps = self.run(variant), variant_profile(self.profile, variant).training.steps
+        shorter = self.changed({"training.stop": step / steps, "experiments.short": step / steps})
         again = shorter.train(variant)
         if variant in ABLATIONS:
             run.record({"step": step, **again.probes().loc[step]}, probe=True)

@@ -8,25 +8,44 @@ from collections.abc import Callable
 from functools import reduce
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from octobert.config import Profile, merge
 from octobert.errors import InputError, located
 
 Changes = dict[str, Any]
 
 
+def acquisition_steps(profile: Profile) -> list[int]:
+    """The log-spaced steps at which single words are tracked."""
+    last = profile.training.step_at(profile.experiments.short)
+    steps = np.geomspace(last, 1, profile.experiments.acquisition_steps)
+    return sorted({round(step) for step in steps})
+
+
+def _tracked(profile: Profile) -> Changes:
+    return {"training.snapshots": [s / profile.training.steps for s in acquisition_steps(profile)]}
+
+
 def _whole(profile: Profile) -> Changes:
-    return {"training.snapshots": sorted({*profile.training.snapshots, profile.experiments.short})}
+    shares = {*profile.training.snapshots, *_tracked(profile)["training.snapshots"]}
+    return {"training.snapshots": sorted(shares)}
 
 
 def _short(profile: Profile) -> Changes:
     return {"training.stop": profile.experiments.short, "training.snapshots": []}
 
 
+def _rounds(first: int, rounds: int) -> Changes:
+    return {"steps": first * 2 ** (rounds - 1), "rounds": rounds, "drops": [], "snapshots": []}
+
+
 def _tuning(profile: Profile) -> Changes:
-    steps = profile.experiments.fine_tune_steps
+    own = profile.experiments
     return {
-        "training": {"steps": steps, "drops": [], "snapshots": []},
-        "runtime.validate_every": max(steps // 4, 1),  # enough to draw its curve
+        "training": _rounds(own.fine_tune_steps, own.fine_tune_rounds),
+        "training.rate": own.fine_tune_rate or profile.training.rate,
+        "runtime.validate_every": max(own.fine_tune_steps // 2, 1),  # enough to draw its curve
     }
 
 
@@ -55,11 +74,11 @@ def _language_model(profile: Profile) -> Changes:
     own = profile.baselines.language_model
     text = {"pretrained": True, "frozen": False, "window": 0}
     text |= own.model_dump(include={"name", "layers", "trained_layers"})
-    schedule = {"warmup": 0.1, "text_warmup": 0.1, "decay": 0.9, "drops": [], "snapshots": []}
+    schedule = {"warmup": 0.1, "text_warmup": 0.1, "decay": 0.9, **_rounds(own.steps, own.rounds)}
     training = {"optimiser": "adamw", "text_rate": own.rate, "weight_decay": 0.01, **schedule}
     return {
         "model": {"architecture": "language", "vocabulary": "tokenizer", "text": text},
-        "training": training | own.model_dump(include={"steps", "batch_size", "rate"}),
+        "training": training | own.model_dump(include={"batch_size", "rate"}),
         "training.captions_per_image": 1,
     }
 
@@ -94,7 +113,7 @@ TABLE = {
     "without-o": Variant("OctoBERT w/o O", "pink",
         "no decoders: one deep cross-encoder, and MLM alone", [_short, _one_stack, FUSION]),
     "text-only": Variant("Text-only", "black",
-        "without-o without the image", [_short, _one_stack, TEXT]),
+        "without-o without the image", [_short, _tracked, _one_stack, TEXT]),
     "localiser": Variant("Localiser alone", "red",
         "grounding of whole captions, and no MLM", [_short, NO_MLM]),
     "detect-and-recognize": Variant("Detect-and-Recognize", "sky",

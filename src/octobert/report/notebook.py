@@ -1,25 +1,28 @@
 """The first and the most repeated steps of every notebook."""
 
 import ast
-from collections.abc import Iterable, Mapping, Sequence
+import inspect
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import matplotlib.pyplot as plt
+import numpy as np
 import pandas as pd
 from IPython import get_ipython
 from IPython.display import HTML, Markdown, display
 from matplotlib.figure import Figure
 
+from octobert.analysis.intervals import estimate
 from octobert.data.readers.corpus import GENERATED
 from octobert.errors import InputError
 from octobert.evaluation.predictions import Prediction
-from octobert.evaluation.scoring import score, score_differences
 from octobert.pipeline.study import Study
 from octobert.report.style import plain_log_ticks, use_style
-from octobert.report.tables import HEADINGS, format_score, save_table, with_method
+from octobert.report.tables import HEADINGS, as_outcomes, format_score, save_table, with_method
 
 PARAMETERS = ("profile", "data", "out", "seed", "overrides")
+NEEDS_DATA = "# Needs the pictures."
 
 
 def start(
@@ -33,9 +36,27 @@ def start(
     if shell := get_ipython():
         check_parameters(shell.user_ns["In"])
         plt.switch_backend(plt.get_backend())  # until it loads, IPython shows a figure as text
-    study = Study(profile, data, out, seed, overrides)
+    study = Study(profile, data, out, seed, overrides, recorded=True)
+    if shell:
+        transforms = shell.input_transformers_cleanup
+        transforms[:] = [own for own in transforms if own is not _skip_data]
+        transforms += [] if study.live else [_skip_data]
+    if not study.live:
+        say(
+            f"**Recorded outcomes.** This reads what our runs of `{study.profile.name}` measured "
+            "on photographs, and trains nothing."
+        )
     use_style(study.profile.variants)
     return study
+
+
+def _skip_data(lines: list[str]) -> list[str]:
+    """A recorded study has no photographs, so it passes over the cells that say they need them."""
+    if lines and lines[0].startswith(NEEDS_DATA):
+        return [
+            "print('Skipped: this cell needs the pictures. Run it under `demo`, or with data.')"
+        ]
+    return lines
 
 
 def check_parameters(cells: Iterable[str]) -> None:
@@ -60,20 +81,47 @@ def verdict(gain: pd.Series) -> str:
 
 
 def compare(
-    question: str, first: Sequence[Prediction], second: Sequence[Prediction], metric: str
+    question: str,
+    first: pd.DataFrame | Sequence[Prediction],
+    second: pd.DataFrame | Sequence[Prediction],
+    metric: str,
 ) -> pd.Series:
-    """Say whether `first` is better than `second`, and return the paired difference."""
-    difference = score_differences(first, second).loc[metric]
+    """Say whether `first` is better than `second`, and return the paired difference.
+
+    Each is some outcomes or predictions. The metric is one of GOVA's, or a column to average.
+    """
+    a, b = (own if isinstance(own, pd.DataFrame) else as_outcomes(own) for own in (first, second))
+    a, b = a[a["seed"].isin(b["seed"])], b[b["seed"].isin(a["seed"])]
+    columns = [metric] if metric in a else []
+    difference = estimate(a, b, columns).loc[metric].rename(a["seed"].nunique())
     gain = -difference if metric.startswith("log") else difference
-    ours, theirs = (format_score(pd.Series(score(own)), metric) for own in (first, second))
-    interval = format_score(
-        difference.set_axis([metric, f"{metric}_low", f"{metric}_high"]), metric
-    )
+    ours, theirs = (format_score(estimate(x, None, columns)["value"], metric) for x in (a, b))
+    ends = difference.set_axis([metric, f"{metric}_low", f"{metric}_high"])
     say(
-        f"{question} **{verdict(gain)}**: {HEADINGS[metric]} {ours} against {theirs}, "
-        f"a difference of {interval}."
+        f"{question} **{verdict(gain)}**: {HEADINGS.get(metric, metric)} {ours} against {theirs}, "
+        f"a difference of {format_score(ends, metric)}."
     )
     return difference
+
+
+def show_code(*functions: Callable[..., Any]) -> None:
+    """Display the very code that ran."""
+    say("```python\n" + "\n\n".join(map(inspect.getsource, functions)) + "```")
+
+
+def check(answer: Any, expected: Any) -> None:
+    """Mark an exercise. A wrong answer is an error, and None has not been tried."""
+    if answer is None:
+        print("Not answered yet.")
+        return
+    numeric = np.asarray(expected).dtype.kind in "fiub"
+    same = np.shape(answer) == np.shape(expected) and (
+        np.allclose(answer, expected, atol=2e-3, equal_nan=True)
+        if numeric
+        else np.array_equal(answer, expected)
+    )
+    assert same, f"Not yet: you have {answer!r}."
+    print("Right.")
 
 
 def show_table(study: Study, name: str, numbers: pd.DataFrame, text: pd.DataFrame) -> None:
@@ -85,7 +133,7 @@ def show_table(study: Study, name: str, numbers: pd.DataFrame, text: pd.DataFram
 def display_table(text: pd.DataFrame) -> None:
     """Every row and every cell in full, without the index."""
     with pd.option_context("display.max_colwidth", None):
-        html = text.to_html(index=False, border=0, na_rep="")
+        html = with_method(pd.DataFrame(), text).to_html(index=False, border=0, na_rep="")
     display(HTML(html.replace("$", "<span>$</span>")))  # two of them would make an equation
 
 
@@ -98,7 +146,7 @@ def show(
     published: they are not ours to share.
     """
     source = source or study.source
-    note = f"profile {study.profile.name}, {source}"
+    note = f"profile {study.profile.name}, {source}" + ", recorded" * (not study.live)
     plain_log_ticks(figure)
     figure.draw_without_rendering()
     figure.set_layout_engine("none")  # the note goes below all that is drawn, which must stay put

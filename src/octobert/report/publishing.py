@@ -10,6 +10,7 @@ import nbformat
 
 from octobert.analysis.claims import EFFECTS, add_effects, read_effects
 from octobert.paths import ROOT
+from octobert.pipeline.notebook_cache import marked
 from octobert.pipeline.study import Study
 from octobert.storage import atomic, read_text
 
@@ -25,7 +26,7 @@ def shareable_results(study: Study, results: Iterable[Path]) -> list[Path]:
 def publish_results(
     study: Study, results: Sequence[Path], executed: Sequence[Path], root: Path = ROOT
 ) -> None:
-    """Publish tables and figures and, for `demo` alone, the executed notebooks.
+    """Publish tables, figures, and the executed notebooks of `demo` or of the recorded study.
 
     Effects and running times join those that earlier stages published. A seed other than 0 adds
     only its effects.
@@ -41,8 +42,9 @@ def publish_results(
             _add_record(path, target / path.name)
         elif path.name != EFFECTS:
             shutil.copy(path, target)
-    if study.profile.name == "demo" and not (study.data or study.profile.naming.referit):
-        for path in executed:
+    demo = study.profile.name == "demo" and not (study.data or study.profile.naming.referit)
+    for path in executed:
+        if not study.live if marked(path, "recorded") else demo:
             nbformat.write(for_readers(nbformat.read(path, 4)), root / "notebooks" / path.name)
 
 

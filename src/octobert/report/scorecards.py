@@ -1,18 +1,18 @@
-"""Recording a notebook's claims, and showing them beside the results that the project publishes."""
+"""Recording a notebook's claims, and showing them beside the results on photographs."""
 
 from collections.abc import Iterable, Mapping
 
 import pandas as pd
 
 from octobert.analysis.claims import ENDS, add_effects, read_claims, read_effects, scorecard
-from octobert.paths import ROOT
+from octobert.paths import PHOTOGRAPHS, ROOT
 from octobert.pipeline.study import Study
 from octobert.report.notebook import display_table, say
-from octobert.storage import read_text
+from octobert.report.tables import THE_PAPER
+from octobert.storage import fingerprint, read_text
 
 PUBLISHED = ROOT / "figures"
-PHOTOGRAPHS = "flickr-cpu"
-RECORDED = f"{PHOTOGRAPHS} of release 0.1"  # its recipe is the profile flickr-light
+EARLIER = "flickr-light"  # release 0.1's study, which stands in for a table not yet recorded
 # The sections of a profile that a notebook's claims depend on, besides the corpus's.
 _TRAINING = {"checkpoint", "gova", "model", "training"}
 SECTIONS = {
@@ -22,19 +22,27 @@ SECTIONS = {
     "06": _TRAINING | {"experiments"},
     "07": _TRAINING | {"experiments", "baselines", "predictors"},
     "08": {"naming"},
+    "11": _TRAINING | {"experiments", "predictors"},
+    "12": _TRAINING | {"experiments"},
+    "13": _TRAINING | {"experiments", "few_shot", "fast_mapping", "baselines"},
 }
 
 
 def _settings_keys(study: Study) -> pd.Series:
-    """For each claim, a name for the data and the settings that its effect depends on."""
+    """For each claim, a name for the data, the settings and the test that its effect comes from."""
     keys = {notebook: study.key(sections) for notebook, sections in SECTIONS.items()}
-    return read_claims()["notebook"].map(keys)
+    return read_claims().apply(lambda own: fingerprint(keys[own.notebook], own.effect_of), axis=1)
 
 
-def record(study: Study, claim: str, interval: pd.Series) -> None:
-    """Keep a claim's effect, given as its value and the two ends of its interval."""
+def record(study: Study, claim: str, interval: pd.Series, seeds: int | None = None) -> None:
+    """Keep a claim's effect, given as its value and the two ends of its interval.
+
+    What `compare` returns is named after its number of `seeds`.
+    """
+    seeds = seeds or (interval.name if isinstance(interval.name, int) else 1)
     row = {"claim": claim, "settings": _settings_keys(study)[claim], "seed": study.profile.seed}
-    add_effects(pd.DataFrame([row | dict(zip(ENDS, interval, strict=True))]), study.figures)
+    row |= dict(zip(ENDS, interval, strict=True)) | {"seeds": seeds}
+    add_effects(pd.DataFrame([row]), study.figures)
 
 
 def own_effects(study: Study) -> pd.DataFrame:
@@ -52,42 +60,54 @@ def claims_table(cards: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
     """One row for each claim, and one column of verdicts for each scorecard."""
 
     def cell(row: pd.Series) -> str:
+        if not row["seeds"]:
+            return row["verdict"]
         effect, low, high = (format_effect(row, name) for name in ENDS)
-        return f"{row['verdict']}: {effect} [{low}, {high}]" if row["seeds"] else "not measured"
+        seeds = f"{row['seeds']} seed{'s' * (row['seeds'] > 1)}"
+        return f"{row['verdict']}: {effect}{f' [{low}, {high}]' if low else ''}, {seeds}"
 
     claims = next(iter(cards.values()))
-    text = {"Claim": claims["statement"], "Unit": claims["unit"]}
+    text = {"Claim": claims["statement"]}
+    text |= {name: card.apply(cell, axis=1) for name, card in cards.items()}
     text["The paper"] = claims.apply(format_effect, axis=1, name="published_effect")
-    for name, card in cards.items():
-        seeds = card["seeds"].max()
-        text[f"{name}, {seeds} seeds" if seeds > 1 else name] = card.apply(cell, axis=1)
-    return pd.DataFrame(text)
+    text["Unit"] = claims["unit"]
+    notes = claims["not_testable"].fillna("") + claims["protocol_change"].fillna("")
+    return pd.DataFrame(text | ({"Note": notes} if notes.any() else {}))
+
+
+def scorecards(study: Study) -> dict[str, pd.DataFrame]:
+    """The study's own verdicts, after those recorded on photographs if it is another."""
+    name = f"recorded {PHOTOGRAPHS}"
+    if not study.live:
+        return {name: scorecard(own_effects(study))}
+    return {
+        name: scorecard(read_effects(PUBLISHED / PHOTOGRAPHS)),
+        f"this run ({study.profile.name})": scorecard(own_effects(study)),
+    }
 
 
 def show_claims(study: Study, notebook: str) -> None:
-    """A notebook's claims: the paper's effect, this run's, and ours on photographs."""
-    effects = own_effects(study)
-    cards = {
-        f"This run ({study.profile.name})": scorecard(
-            effects[effects["seed"] == study.profile.seed]
-        ),
-        f"Photographs ({RECORDED})": scorecard(read_effects(PUBLISHED / PHOTOGRAPHS)),
-    }
-    display_table(claims_table({n: own[own["notebook"] == notebook] for n, own in cards.items()}))
+    """A notebook's claims, each with its verdicts and the paper's effect."""
+    cards = {name: card[card["notebook"] == notebook] for name, card in scorecards(study).items()}
+    display_table(claims_table(cards))
 
 
 def show_on_photographs(study: Study, table: str, having: Iterable[str] = ()) -> None:
-    """Our published version of a table, unless this run is the one that makes it.
+    """Our recorded version of a table, unless this run is the one that makes it.
 
     With `having`, only the rows that have one of those cells.
     """
-    path, wanted = PUBLISHED / PHOTOGRAPHS / f"{table}.md", set(having)
-    if study.profile.name == PHOTOGRAPHS or not path.exists():
+    paths = (PUBLISHED / profile / f"{table}.md" for profile in (PHOTOGRAPHS, EARLIER))
+    path, wanted = next((path for path in paths if path.exists()), None), set(having)
+    if study.profile.name == PHOTOGRAPHS or path is None:
         return
     head, rule, *rows = read_text(path).splitlines()
     lines = [head, rule]
     for row in rows:
         cells = {cell.strip() for cell in row.split("|")}
-        if "published" not in cells and (cells & wanted or not wanted):
+        if not cells & {"published", THE_PAPER} and (cells & wanted or not wanted):
             lines.append(row)
-    say(f"The same table on photographs, from our run of {RECORDED}:\n\n" + "\n".join(lines))
+    about = f"`{PHOTOGRAPHS}`"
+    if path.parent.name == EARLIER:
+        about = f"release 0.1, whose weaker `{PHOTOGRAPHS}` is now `{EARLIER}`"
+    say(f"The same table on photographs, as recorded with {about}:\n\n" + "\n".join(lines))

@@ -8,14 +8,36 @@ import pandas as pd
 from octobert.cache import fetch, store
 from octobert.evaluation.predictions import Prediction
 from octobert.pipeline.study import Study
-from octobert.pipeline.variants import variant_names, variant_profile
-from octobert.report.seeds import over_seeds
 from octobert.report.style import LABELS
-from octobert.report.tables import HEADINGS, format_score, published, save_table, score_row, whole
+from octobert.report.tables import (
+    HEADINGS,
+    as_outcomes,
+    format_score,
+    published,
+    save_table,
+    summarise,
+    whole,
+)
 from octobert.storage import fingerprint
 
 PUBLISHED_STEPS = 150_000
-OWN_BOXES = ("detect-and-recognize", "whole-image-box", "released-", "outside-")
+ASIDES = ("best-region", "without-g-short")  # answers that are no row
+
+
+def table_of(study: Study, answers: pd.DataFrame) -> pd.DataFrame:
+    """A row for each split and `row` of some outcomes of the experiment `answers`."""
+    tested = answers[answers["split"].isin(["seen", "unseen"]) & ~answers["row"].isin(ASIDES)]
+    facts = tested.reindex(
+        columns=["split", "row", "steps", "fine_tuning", "vocabulary", "box_rule"]
+    )
+    facts = facts.groupby(["split", "row"], sort=False).agg(
+        {"steps": "mean", "fine_tuning": "mean", "vocabulary": "max", "box_rule": "first"}
+    )
+    table = facts.reset_index().merge(summarise(tested, ["split", "row"]))
+    table = table.rename(columns={"row": "model"})
+    table.insert(2, "label", [LABELS.get(model, model) for model in table["model"]])
+    table.insert(3, "source", study.profile.name)
+    return table.assign(box_rule=table.pop("box_rule").fillna(""))
 
 
 def table_rows(
@@ -25,22 +47,17 @@ def table_rows(
     vocabulary: int | None = None,
     steps: int | None = None,
     label: str = "",
-    box_rule: str = "",
+    box_rule: str = "own",
 ) -> pd.DataFrame:
-    """A model's row for each split. Its predictions are saved, so that anyone can score them."""
-    rows, profile = [], study.profile
-    if model.startswith(OWN_BOXES):
-        box_rule = "own"
-    elif not box_rule:
-        known = model in variant_names(profile)
-        box_rule = (variant_profile(profile, model) if known else profile).model.box_rule
+    """The rows of any predictions. They are saved, so that anyone can score them."""
+    tables = []
     for split, own in predictions.items():
         study.save_predictions(own, f"{model}-{split}")
-        about = {"split": split, "model": model, "label": label or LABELS.get(model, model)}
-        sizes = {"steps": steps, "vocabulary": vocabulary if own[0].rank else None}
+        about = {"vocabulary": own[0].rank and vocabulary, "steps": steps}
         rule = "" if own[0].boxes is None else box_rule
-        rows.append({**about, "source": profile.name, **sizes, **score_row(own), "box_rule": rule})
-    return pd.DataFrame(rows).astype({"steps": float, "vocabulary": float})
+        tables.append(as_outcomes(own).assign(split=split, row=model, box_rule=rule, **about))
+    numbers = pd.concat(tables).astype({"steps": float, "vocabulary": float})
+    return table_of(study, numbers).assign(label=label or LABELS.get(model, model))
 
 
 def update_table_1(study: Study, part: str, rows: pd.DataFrame) -> pd.DataFrame:
@@ -48,7 +65,6 @@ def update_table_1(study: Study, part: str, rows: pd.DataFrame) -> pd.DataFrame:
     sections = {"checkpoint", "gova", "model", "training", "experiments", "baselines"}
     key = study.key(sections | {"plugins", "variants"})
     folder = study.cache / f"table-1-{fingerprint(study.profile.seed, study.other_seeds, key)}"
-    rows = over_seeds(study, f"table_1-{part}", rows, ["split", "model"])
     store(folder / f"{part}.json", {"weights": study.weights(), "rows": rows.to_dict("list")})
     kept = filter(None, map(fetch, sorted(folder.glob("[!.]*.json"))))
     parts = [pd.DataFrame(own["rows"]) for own in kept if study.has_weights(own["weights"])]
@@ -67,7 +83,7 @@ def readable(table: pd.DataFrame) -> pd.DataFrame:
             "Words": row["split"],
             "Source": row["source"],
             "Model": row["label"],
-            "Steps": whole(row["steps"]),
+            "Steps": " + ".join(filter(None, map(whole, (row["steps"], row.get("fine_tuning"))))),
             **{heading: format_score(row, metric) for metric, heading in HEADINGS.items()},
             "Vocabulary": whole(row["vocabulary"]),
             "Tests": whole(row["n"]),
@@ -83,6 +99,9 @@ def in_brief(path: Path) -> str:
     """The main columns of a saved Table 1, for a terminal of 100 columns."""
     table = pd.read_csv(path, dtype={"label": str, "source": str})
     main = readable(table.filter(regex="(?<!_low)(?<!_high)$"))
-    main = main.assign(Source=main["Source"].str[:10], Model=main["Model"].str[:36])
+    main = main.assign(
+        Source=main["Source"].replace("published", "the paper").str[:10],
+        Model=main["Model"].str[:31],
+    )
     columns = ["Words", "Source", "Model", "Steps", "G-HR@1", "HR@1", "log PPL", "All-IoU"]
     return main[columns].to_string(index=False)

@@ -7,8 +7,9 @@ from pathlib import Path
 
 import pandas as pd
 
+from octobert.analysis.intervals import estimate
 from octobert.evaluation.predictions import Prediction
-from octobert.evaluation.scoring import score_intervals
+from octobert.evaluation.scoring import item_outcomes, score_intervals
 from octobert.paths import ROOT
 
 HEADINGS = {
@@ -20,6 +21,7 @@ HEADINGS = {
     "iou_all": "All-IoU",
     "iou_any_pred": "Any-IoU",
 }
+THE_PAPER = "the paper"  # what readers see where a CSV file's source is `published`
 FORMULA = r"^(\s*[=+\-@])"
 LATEX = str.maketrans(
     {mark: f"\\{mark}" for mark in "&%$#_{}"}
@@ -31,6 +33,24 @@ LATEX = str.maketrans(
 def published(table: str) -> pd.DataFrame:
     """A table of the paper, with rates as fractions."""
     return pd.read_csv(ROOT / "params" / "published" / f"{table}.csv").assign(source="published")
+
+
+def as_outcomes(predictions: Sequence[Prediction]) -> pd.DataFrame:
+    """One run's predictions, as an experiment's outcomes."""
+    images = [own.image or f"item {number}" for number, own in enumerate(predictions)]
+    return item_outcomes(predictions).assign(
+        seed=0, word=[p.word for p in predictions], image=images
+    )
+
+
+def summarise(outcomes: pd.DataFrame, keys: list[str], columns: Sequence[str] = ()) -> pd.DataFrame:
+    """A row for each group of outcomes: its `n` tests, its metrics' intervals, and its `seeds`."""
+    rows = []
+    for key, own in outcomes.groupby(keys, sort=False):
+        seeds = own["seed"].nunique()
+        scores = interval_row(len(own) // seeds, estimate(own, columns=columns))
+        rows.append(dict(zip(keys, key, strict=True)) | scores | {"seeds": seeds})
+    return pd.DataFrame(rows)
 
 
 def score_row(predictions: Sequence[Prediction]) -> dict[str, float]:
@@ -47,7 +67,7 @@ def interval_row(tests: int, intervals: pd.DataFrame) -> dict[str, float]:
 
 def format_score(row: pd.Series, metric: str) -> str:
     """A rate in percent, a logarithm or a cosine, followed by its interval if it has one."""
-    scale, digits = (1, 2) if metric.startswith(("log", "among", "gold")) else (100, 1)
+    scale, digits = (1, 2) if metric.startswith(("log", "among", "gold", "errors")) else (100, 1)
     numbers = (row.get(metric + end) for end in ("", "_low", "_high"))
     value, low, high = ("" if pd.isna(x) else f"{x * scale:.{digits}f}" for x in numbers)
     return f"{value} [{low}, {high}]" if low else value
@@ -59,13 +79,13 @@ def whole(number: float | None) -> str:
 
 def with_method(numbers: pd.DataFrame, text: pd.DataFrame) -> pd.DataFrame:
     """A readable table that says, in our rows, how many seeds and which box rule gave them."""
-    ours = text.get("Source", pd.Series("", text.index)) != "published"
+    ours = ~text.get("Source", pd.Series("", text.index)).isin(["published", THE_PAPER])
     for column, heading in (("seeds", "Seeds"), ("box_rule", "Boxes")):
         if column in numbers and heading not in text:
             values = dict.fromkeys(numbers[column].dropna())
             said = ", ".join(own if isinstance(own, str) else whole(own) for own in values)
             text = text.assign(**{heading: ours.map({True: said, False: ""}).to_numpy()})
-    return text
+    return text.replace({"Source": {"published": THE_PAPER}})
 
 
 def plain(text: str) -> str:

@@ -94,7 +94,9 @@ def _ramp(step: int, steps: int, warmup: float, decay: float) -> float:
 
 def learning_rates(step: int, settings: TrainingSettings) -> tuple[float, float]:
     """The main rate and the text encoder's, at a step that counts from 0."""
-    main = _ramp(step, settings.steps, settings.warmup, settings.decay)
+    start = max(end for end in (0, *settings.round_ends[:-1]) if end <= step)
+    length = next(end for end in settings.round_ends if end > start) - start
+    main = _ramp(step - start, length, settings.warmup, settings.decay)
     main *= 0.1 ** sum(step >= drop for drop in settings.drops)
-    text = _ramp(step, settings.steps, settings.text_warmup, 1 - settings.text_warmup)
+    text = _ramp(step - start, length, settings.text_warmup, 1 - settings.text_warmup)
     return settings.rate * main, settings.text_rate * text

@@ -1,6 +1,7 @@
 """A training run's folder: its settings, logs, checkpoint, snapshots and finished model."""
 
 import json
+import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ from filelock import FileLock, Timeout
 
 from octobert.errors import TrainingError
 from octobert.model.base import Model
-from octobert.model.files import MODEL_FILE, read_model
+from octobert.model.files import MODEL_FILE, read_model, read_tensors, write_tensors
 from octobert.storage import atomic, read_text
 
 
@@ -65,6 +66,11 @@ class Run:
         """One row per logged step. The `val_…` columns are empty where it was not validated."""
         return pd.DataFrame(_records(self.log_file)).set_index("step")
 
+    def validation_losses(self, steps: Sequence[int]) -> pd.Series:
+        """Log G-PPL at those of the steps that it has reached, or with no boxes, log PPL."""
+        log = self.log().filter(steps, axis=0)
+        return log.get("val_log_g_ppl_all", log["val_log_ppl"])
+
     def probes(self) -> pd.DataFrame:
         """What was measured at log-spaced steps, one row each."""
         return pd.DataFrame(_records(self.probe_file)).groupby("step").first()
@@ -72,6 +78,16 @@ class Run:
     def record(self, values: dict[str, Any], probe: bool = False) -> None:
         with (self.probe_file if probe else self.log_file).open("a", encoding="utf-8") as file:
             file.write(json.dumps(values) + "\n")
+
+    def branch_from(self, trunk: "Run", step: int) -> None:
+        """Take the checkpoint of a run whose first steps are this one's, if it is at `step`."""
+        if self.checkpoint_file.exists() or not trunk.checkpoint_file.exists():
+            return
+        tensors, facts = read_tensors(trunk.checkpoint_file)
+        if facts["step"] == step:
+            with self.writing():
+                shutil.copy(trunk.log_file, self.log_file)
+                write_tensors(self.checkpoint_file, tensors, facts | {"key": self.key})
 
     def rewind(self, step: int) -> None:
         """Drop what a killed run left behind after its checkpoint at `step`."""

@@ -64,7 +64,7 @@ class Trainer:
         `counts` is `count_targets` of the global batch. Nothing here waits for a GPU except the
         matcher's copy.
         """
-        totals = self.accumulate(batches, counts, self.settings)
+        totals = self.accumulate(batches, counts, self.settings.at(step))
         self.descend(step)
         return totals
 

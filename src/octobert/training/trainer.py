@@ -1,6 +1,7 @@
 """The pre-training loop: it logs, validates, saves and resumes."""
 
 import math
+import shutil
 import time
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing, nullcontext
@@ -21,6 +22,7 @@ from octobert.features.images import FeatureCache
 from octobert.model.base import Model
 from octobert.model.files import save_model
 from octobert.model.losses import count_targets
+from octobert.storage import atomic
 from octobert.training.distributed import ProcessGroup, ignore_stop_signals, stop_requests
 from octobert.training.optimisers import learning_rates
 from octobert.training.runs import Run
@@ -28,7 +30,8 @@ from octobert.training.step import Trainer
 from octobert.training.stream import Stream
 
 Measure = Callable[[Model], dict[str, float]]
-PROBES_PER_DECADE = 5
+PROBES_PER_DECADE = 10
+MIN_GAIN = 0.01  # in validation log G-PPL, for which a round earns another
 
 
 @dataclass(frozen=True)
@@ -48,7 +51,7 @@ class Job:
 
 
 def log_spaced(last: int) -> set[int]:
-    """The steps 1, 2, 3, 4, 6, 10, 16, 25 and so on, and the last one."""
+    """The steps 1 to 6, 8, 10, 13, 16, 20 and so on, and the last one."""
     powers = range(math.ceil(PROBES_PER_DECADE * math.log10(last)))
     return {round(10 ** (power / PROBES_PER_DECADE)) for power in powers} | {last}
 
@@ -68,6 +71,7 @@ class _Loop:
         run, key, profile = self.run, self.key, self.profile = job.run, job.key, job.profile
         self.job, self.learner, self.team = job, learner, learner.team
         self.snapshots = profile.training.snapshot_steps
+        self.round_ends = profile.training.round_ends if profile.training.rounds > 1 else []
         self.probed = log_spaced(profile.training.last_step).union(self.snapshots)
         facts = learner.load(run.checkpoint_file, key) if run.checkpoint_file.exists() else {}
         self.done = self.saved = facts.get("step", 0)
@@ -85,8 +89,9 @@ class _Loop:
         runtime, steps = self.profile.runtime, len(stream)
         quiet: dict[str, Any] = {} if self.team.leads else {"disable": True}
         bar = tqdm(desc=self.job.name, initial=self.done, total=steps, mininterval=1, **quiet)
+        converged = self._converged()
         with stop_requests() as requested, bar, closing(self._load(stream)) as loaded:
-            for batches in loaded:
+            for batches in () if converged else loaded:
                 flag = torch.tensor([float(requested.is_set())])
                 shared = self.team.sum(torch.cat([count_targets(batches), flag]))
                 self._seed_dropout()
@@ -96,7 +101,7 @@ class _Loop:
                 if self.team.leads:
                     self._observe()
 
-                last, stopping = self.done == steps, bool(shared[2])
+                last, stopping = self.done in (steps, *self.round_ends), bool(shared[2])
                 pausing = self.done == self.job.pause
                 validating = last or self.done % runtime.validate_every == 0
                 saving = last or stopping or pausing or self.done % runtime.checkpoint_every == 0
@@ -104,15 +109,35 @@ class _Loop:
                     bar.set_postfix(loss=f"{self._log(validating):.2f}")
                 if saving:
                     self._save()
-                if stopping and not last:
+                if converged := self._converged():
+                    break
+                if stopping and self.done < steps:
                     raise TrainingError(
                         f"Stopped and saved at step {self.done}. The same command resumes."
                     )
                 if pausing:
                     break
-            if self.team.leads and self.done == steps:
-                save_model(self.learner.model, self.run.model_file)
+            if self.team.leads and (converged or self.done == steps):
+                self._finish()
             self.team.sum(torch.zeros(1))  # no process returns before the model is on the disk
+
+    def _converged(self) -> bool:
+        """Whether a round has just ended that gained next to nothing on validation."""
+        if self.done not in self.round_ends[1:]:
+            return False
+        gained = False
+        if self.team.leads:
+            *earlier, latest = self.run.validation_losses(self.round_ends)
+            gained = latest < min(earlier) - MIN_GAIN
+        return not self.team.sum(torch.tensor(float(gained)))
+
+    def _finish(self) -> None:
+        if self.done not in self.round_ends:
+            save_model(self.learner.model, self.run.model_file)
+            return
+        best = int(self.run.validation_losses(self.round_ends).idxmin())
+        with atomic(self.run.model_file) as scratch:
+            shutil.copy(self.run.snapshot_file(best), scratch)
 
     def _load(self, stream: Stream) -> Generator[list[Batch], None, None]:
         loader = DataLoader(
@@ -144,7 +169,7 @@ class _Loop:
         """These come before the step's log and checkpoint, so a resumed run never lacks one."""
         if self.job.probe and self.done in self.probed:
             self.run.record({"step": self.done} | self._measure(self.job.probe), probe=True)
-        if self.done in self.snapshots:
+        if self.done in (*self.snapshots, *self.round_ends):
             save_model(self.learner.model, self.run.snapshot_file(self.done))
 
     def _measure(self, measure: Measure) -> dict[str, float]:

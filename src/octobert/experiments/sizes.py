@@ -1,7 +1,9 @@
 """Counting a variant's parameters, and the data that it trained on."""
 
+import pandas as pd
 from torch import nn
 
+from octobert.hub import load_config
 from octobert.model.backbone import Backbone
 from octobert.model.baselines.detector import Detr
 from octobert.pipeline.study import Study
@@ -23,13 +25,27 @@ def count_parameters(study: Study, variant: str) -> dict[str, int]:
     }
 
 
-def count_data(study: Study, variant: str) -> dict[str, int]:
+def count_data(study: Study, variant: str, steps: int | None = None) -> dict[str, int]:
     """Its `steps`, and the distinct `images` and `captions` in their batches."""
     profile = variant_profile(study.profile, variant)
     stream, read = Stream(study.examples, profile, None), set()
-    for step in range(len(stream)):
+    steps = steps or len(stream)
+    for step in range(steps):
         read |= {index for index, _ in stream.plan(step)}
         if len(read) == len(study.examples):
             break
     images = {study.examples[index].picture.id for index in read} if profile.model.sees else set()
-    return {"steps": len(stream), "images": len(images), "captions": len(read)}
+    return {"steps": steps, "images": len(images), "captions": len(read)}
+
+
+def sizes(study: Study, variant: str) -> pd.DataFrame:
+    """One row: those counts, the depth above the encoders, and the word head's vocabulary."""
+    model = variant_profile(study.profile, variant).model
+    decoders = model.object_layers + model.text_layers if model.architecture == "octobert" else 0
+    row = {
+        "layers": model.encoder_layers + decoders,
+        "vocabulary": len(study.vocabulary if model.vocabulary == "corpus" else study.tokeniser),
+        "released_layers": load_config(model.text.name).num_hidden_layers,
+    }
+    data = count_data(study, variant, study.trained_steps(variant))
+    return pd.DataFrame([row | count_parameters(study, variant) | data])

@@ -1,0 +1,60 @@
+"""Training in rounds until validation stops improving, and grounding for a part of the steps."""
+
+import pytest
+import torch
+
+from octobert.experiments.schedules import onset, shortened
+from octobert.model.files import weights_key
+from octobert.pipeline.study import Study
+from octobert.training.optimisers import learning_rates
+from octobert.training.runs import Run
+
+ROUNDS = {"training": {"steps": 16, "rounds": 4, "snapshots": []}, "runtime.validate_every": 100}
+
+
+def test_each_round_has_its_own_warm_up_and_decay(smoke):
+    settings = smoke.profile.changed(ROUNDS).changed({"training": {"warmup": 0, "decay": 1}})
+    rates = [learning_rates(step, settings.training)[0] for step in range(16)]
+    shares = [left / length for length in (2, 2, 4, 8) for left in range(length, 0, -1)]
+    assert rates == pytest.approx([share * settings.training.rate for share in shares])
+
+
+@pytest.mark.parametrize(
+    ("losses", "trained", "kept"),
+    [([5, 4, 3, 2], 16, 16), ([5, 4, 4.5], 8, 4), ([5, 4.995], 4, 4), ([float("inf")] * 2, 4, 2)],
+)
+def test_rounds_stop_when_one_gains_nothing(new_study, monkeypatch, losses, trained, kept):
+    scores = iter(losses)
+    monkeypatch.setattr(Study, "_validate", lambda *_: {"log_ppl": next(scores)})
+    study = new_study(ROUNDS)
+    run = study.train()
+    assert (run.log().index[-1], study.trained_steps("octobert")) == (trained, kept)
+    assert weights_key(run.model_file) == weights_key(run.snapshot_file(kept))
+
+    run.model_file.unlink()  # as if killed after its last checkpoint
+    assert study.train().log().index[-1] == trained
+    assert weights_key(run.model_file) == weights_key(run.snapshot_file(kept))
+
+
+def test_a_branch_is_the_run_that_was_trained_from_the_start(new_study, monkeypatch):
+    changes = {"experiments.onsets": [0.5]}
+    branched, whole = new_study(changes, "branched"), new_study(changes, "whole")
+    starts = []
+    rewind = Run.rewind
+    monkeypatch.setattr(Run, "rewind", lambda run, step: (starts.append(step), rewind(run, step)))
+    table = onset(branched, "octobert")
+    assert sorted(starts) == [0, 0, 2, 2, 4]  # two trunks, and three runs that go on from them
+    assert table.groupby(["from", "to"]).ngroups == 3
+
+    for window in [(0.5, 1), (0, 0.25)]:
+        models = (
+            shortened(study, 0.2).changed({"training.grounded": window}).model().state_dict()
+            for study in (branched, whole)
+        )
+        torch.testing.assert_close(*models, rtol=0, atol=0)
+
+
+def test_never_grounded_is_without_g(new_study):
+    study = new_study({"training.steps": 4})
+    never = study.changed({"training.grounded": (0, 0)}).model()
+    torch.testing.assert_close(never.state_dict(), study.model("without-g").state_dict())

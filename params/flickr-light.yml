@@ -52,7 +52,7 @@ runtime:
   validate_every: 500
   checkpoint_every: 500
 
-experiments: {short: 0.2, fine_tune_steps: 600}
+experiments: {short: 0.2, fine_tune_steps: 600, acquisition_steps: 16}
 
 baselines:
   language_model: {trained_layers: 4, steps: 400, batch_size: 32, rate: 1.0e-4}

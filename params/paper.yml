@@ -123,7 +123,7 @@ experiments:
   warmup_check: 0.1         # the share that is trained again with no warm-up, for Figure 9
   onset_schedule: 0.1       # the share that the runs of `grounding_onset` take
   onsets: [0.25, 0.5, 0.75, 0.9]  # where in that schedule grounding starts, besides at 0
-  acquisition_steps: 16     # log-spaced snapshots at which single words are tested
+  acquisition_steps: 10     # log-spaced snapshots at which single words are tested
   acquisition_tests: 10     # of each word
 
 baselines:

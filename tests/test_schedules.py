@@ -48,7 +48,10 @@ def test_a_branch_is_the_run_that_was_trained_from_the_start(new_study, monkeypa
 
     for window in [(0.5, 1), (0, 0.25)]:
         models = (
-            shortened(study, 0.2).changed({"training.grounded": window}).model().state_dict()
+            study.changed(shortened(study.profile, 0.2))
+            .changed({"training.grounded": window})
+            .model()
+            .state_dict()
             for study in (branched, whole)
         )
         torch.testing.assert_close(*models, rtol=0, atol=0)

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import torch
 from httpx import HTTPError
 from huggingface_hub import constants
 from transformers import AutoConfig, AutoModel
@@ -79,6 +80,15 @@ def load_transformer(
     if vocabulary_size is not None:
         config.vocab_size = vocabulary_size
     with fetching(name):
+        options["dtype"] = torch.float32  # whatever it is stored in
         if not pretrained:
             return kind.from_config(config, trust_remote_code=False, **options)
-        return kind.from_pretrained(name, config=config, **pinned(name), **options)
+        model, report = kind.from_pretrained(
+            name, config=config, output_loading_info=True, **pinned(name), **options
+        )
+    if missing := sorted(key for key in report["missing_keys"] if "pooler" not in key):
+        raise InputError(
+            f"{name}: lacks {len(missing)} of the weights that a {type(model).__name__} needs, "
+            f"such as {missing[0]}. They would be random."
+        )
+    return model

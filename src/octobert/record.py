@@ -1,7 +1,8 @@
 """Running a whole study, model by model, so that a lost `runs/` costs only the model in hand."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -10,41 +11,53 @@ from octobert.analysis.outcomes import copy_outcome, origin_of, outcome_file
 from octobert.errors import InputError
 from octobert.experiments.plan import Task, measure, plan
 from octobert.pipeline.study import Study
+from octobert.pipeline.variants import parent_of
 from octobert.storage import fingerprint
-
-
-def is_recorded(study: Study, task: Task, folder: Path) -> bool:
-    origin = origin_of(outcome_file(folder, *task))
-    same = origin is not None and origin.settings == task.settings(study.profile)
-    return same and origin is not None and (not study.live or origin.corpus == study.corpus_key)
 
 
 def record(study: Study, folder: str | Path | None = None, only: Sequence[str] = ()) -> list[Task]:
     """Measure each outcome that `folder` lacks, and put it there as it ends. Returns those.
 
-    `only` names models or experiments. Several processes may run this side by side: each passes
-    over the models that another is working on.
+    `only` names models, experiments or both. Several processes may run this side by side: each
+    passes over the models that another is working on.
     """
     folder, groups, done = Path(folder or study.outcomes), plan(study.profile), []
-    known = sorted({name for group in groups for task in group for name in task[:2]})
-    if unknown := sorted(set(only).difference(known)):
-        raise InputError(
-            f"--only {unknown[0]}: no such model or experiment. They are {', '.join(known)}."
-        )
+    experiments, models = ({task[part] for own in groups for task in own} for part in (0, 1))
+    if unknown := sorted(set(only) - models - experiments):
+        known = ", ".join(map(str, sorted(models) + sorted(experiments)))
+        raise InputError(f"--only {unknown[0]}: no such model or experiment. They are {known}.")
+    experiments, models = (own.intersection(only) or own for own in (experiments, models))
     study.check(["octobert", *study.profile.variants])
+    study.check_duration()
     (locks := study.cache / "locks").mkdir(parents=True, exist_ok=True)
     for group in groups:
-        try:
-            with FileLock(locks / fingerprint(group[0]), timeout=0):
-                for task in group:
-                    wanted = not only or task.experiment == "tests" or set(only) & set(task)
-                    if wanted and not is_recorded(study, task, folder):
-                        print("{} of {}, seed {}".format(*task), file=sys.stderr)
-                        measure(study, task)
-                        copy_outcome(
-                            *(outcome_file(own, *task) for own in (study.outcomes, folder))
-                        )
-                        done.append(task)
-        except Timeout:
-            continue
+        wanted = [task for task in group if task.experiment in experiments and task.model in models]
+        wanted = group if group[0].model == "corpus" else wanted
+        lock = FileLock(locks / fingerprint(group[0]), timeout=0)
+        with suppress(Timeout), lock:
+            for task in _to_do(study, group, wanted, folder):
+                print("{} of {}, seed {}".format(*task), file=sys.stderr)
+                measure(study, task)
+                copy_outcome(*(outcome_file(own, *task) for own in (study.outcomes, folder)))
+                done.append(task)
     return done
+
+
+def _to_do(study: Study, group: list[Task], wanted: list[Task], folder: Path) -> Iterator[Task]:
+    """The wanted tasks that are not recorded.
+
+    If their model had to be trained again and came out differently, its earlier outcomes are
+    measured again too, so that a seed's tables all describe one model.
+    """
+    origins = {task: origin_of(outcome_file(folder, *task)) for task in group}
+    current = {
+        task: own
+        for task, own in origins.items()
+        if own and (own.settings, own.corpus) == (task.settings(study.profile), study.corpus_key)
+    }
+    missing = [task for task in wanted if task not in current]
+    needed = {name for task in missing for name in (task.model, parent_of(task.model))}
+    for task in group:
+        again = task in current and task.model in needed
+        if task in missing or (again and current[task].weights != task.weights(study)):
+            yield task

@@ -63,6 +63,8 @@ def reproduce(study: Study, only: Sequence[str] = (), publish: bool = False) -> 
     if study.live:
         study.check(["octobert", *study.profile.variants])
         check_backbone(study.profile.naming.backbone, study.profile.naming.crop)
+        if not (only or study.profile.checkpoint):
+            study.check_duration()
     else:
         print("No --data: this reads the recorded outcomes, and trains nothing.", file=sys.stderr)
     with study.exclusively():

@@ -26,6 +26,7 @@ class Origin(BaseModel):
     profile: str
     settings: str  # a name for the settings that the table depends on
     corpus: str  # and for the captions, boxes and photographs
+    weights: str | None  # and for the trained model, if it is of one
     commit: str | None
     processor: str
     seconds: int  # with any training that it had to wait for

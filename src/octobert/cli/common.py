@@ -35,8 +35,13 @@ def as_text(table: "pd.DataFrame") -> str:
     return short.round(4).to_string(line_width=98, na_rep="")
 
 
+def overrides_of(args: Arguments) -> dict[str, Any]:
+    device = getattr(args, "device", None)
+    return parse_assignments([*args.set, *([f"runtime.device={device}"] if device else [])])
+
+
 def open_study(args: Arguments, recorded: bool = False) -> "Study":
-    overrides = parse_assignments(args.set)
+    overrides = overrides_of(args)
     load_profile(args.profile, overrides)  # a typo should not have to wait for torch to load
     from octobert.pipeline.study import Study
 
@@ -47,8 +52,14 @@ def open_model(args: Arguments) -> "Model":
     from octobert.model.loading import SHIPPED, load_model
     from octobert.training.distributed import choose_device
 
-    model = load_model(args.model or SHIPPED).to(choose_device("auto"))
+    device = choose_device(getattr(args, "device", None) or "auto")
+    model = load_model(args.model or SHIPPED).to(device)
     return model.use_box_rule(args.boxes) if getattr(args, "boxes", None) else model
+
+
+def add_device(parser: argparse.ArgumentParser) -> None:
+    kinds = ("auto", "cpu", "cuda")
+    parser.add_argument("--device", type=str.lower, choices=kinds, help="(a GPU if there is one)")
 
 
 def add_command(
@@ -59,6 +70,7 @@ def add_command(
     own.add_argument("--json", action="store_true", default=argparse.SUPPRESS, help="print JSON")
     if profile:
         own.add_argument("--profile", default=profile, help=f"name or .yml file ({profile})")
+        add_device(own)
         own.add_argument("--data", type=Path, metavar="DIR", help="a corpus")
         own.add_argument(
             "--set", action="append", default=[], metavar="KEY=VALUE", help="change a setting"

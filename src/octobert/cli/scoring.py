@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from octobert.cli.common import Arguments, add_command, as_text, open_model, show
+from octobert.cli.common import Arguments, add_command, add_device, as_text, open_model, show
 from octobert.errors import InputError
 
 if TYPE_CHECKING:
@@ -105,6 +105,7 @@ def add_commands(commands: Any) -> None:
     evaluate.add_argument("--model", help="a file, a folder or a hub name (the shipped model)")
     evaluate.add_argument("--boxes", choices=("paper", "suppressed"), help="(the model's own rule)")
     evaluate.add_argument("--out", type=Path, metavar="FILE.jsonl", help="for its answers")
+    add_device(evaluate)
     evaluate.add_argument("--cache", type=Path, metavar="DIR", help="(runs/BENCHMARK/cache)")
     compare = command("compare", run_compare, "paired differences of two files of answers")
     compare.add_argument("first", type=Path, metavar="A.jsonl")

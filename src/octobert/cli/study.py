@@ -5,8 +5,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from octobert.cli.common import Arguments, add_command, open_study, show
-from octobert.config import load_profile, parse_assignments
+from octobert.cli.common import Arguments, add_command, open_study, overrides_of, show
+from octobert.config import load_profile
 from octobert.errors import InputError
 from octobert.paths import runs_folder
 from octobert.pipeline.variants import VARIANTS
@@ -29,8 +29,27 @@ def run_record(args: Arguments) -> None:
     show(args, {"outcomes": folder, "measured": len(done)})
 
 
+def show_plan(args: Arguments) -> None:
+    seed = {} if args.seed is None else {"seed": args.seed, "seeds": []}
+    profile = load_profile(args.profile, overrides_of(args) | seed)
+    from octobert.experiments.costs import planned_runs
+
+    runs = planned_runs(profile, open_study(args) if args.data or profile.world else None)
+    left = runs[runs["done"].ne(True)]
+    total = {"steps": int(left["steps"].sum()), "disk_gb": round(left["disk_gb"].sum(), 2)}
+    table = runs.replace({"done": {True: "yes", False: "no", None: "needs --data"}})
+    text = (
+        f"{table.to_string(index=False)}\n\nTo do: {len(left)} of {len(runs)} runs, with at most "
+        f"{total['steps']:,} steps and {total['disk_gb']} GB. Lessons and caches come on top."
+    )
+    show(args, {"runs": runs.to_dict("records"), "to_do": total}, text)
+
+
 def run_reproduce(args: Arguments) -> None:
     take_seeds(args)
+    if args.plan:
+        show_plan(args)
+        return
     study = open_study(args, recorded=True)
     from octobert.report.table_one import in_brief
     from octobert.reproduce import reproduce
@@ -88,7 +107,7 @@ def run_inspect(args: Arguments) -> None:
 def run_bench(args: Arguments) -> None:
     from octobert.training.bench import bench
 
-    show(args, bench(args.data, args.profile, parse_assignments(args.set), args.images))
+    show(args, bench(args.data, args.profile, overrides_of(args), args.images))
 
 
 def add_commands(commands: Any) -> None:
@@ -104,6 +123,7 @@ def add_commands(commands: Any) -> None:
     )
     for own in (reproduce, record):
         own.add_argument("--seeds", metavar="0,1,2", help="run each, and give tables their means")
+    reproduce.add_argument("--plan", action="store_true", help="list the runs, and train nothing")
     reproduce.add_argument("--publish", action="store_true", help="update the tracked results")
     kinds = "; ".join(f"{name}: {meaning}" for name, meaning in VARIANTS.items())
     kinds += "; or one of the profile's `variants`"

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from octobert.cli.common import Arguments, add_command, open_model, show
+from octobert.cli.common import Arguments, add_command, add_device, open_model, show
 from octobert.errors import InputError
 
 
@@ -73,4 +73,5 @@ def add_commands(commands: Any) -> None:
     learn.add_argument("file", type=Path, metavar="FILE.jsonl", help="lines of image, caption")
     learn.add_argument("--out", type=Path, required=True, metavar="DIR", help="for the new model")
     for own in (predict, learn):
+        add_device(own)
         own.add_argument("--model", help="a file, a folder or a hub name (the shipped model)")

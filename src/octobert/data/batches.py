@@ -5,10 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 from torchvision.ops import box_convert
 
 from octobert.data.tokens import Masked
+
+TOKEN_STEP = 16
 
 
 class Batch(NamedTuple):
@@ -33,6 +36,20 @@ class Batch(NamedTuple):
         }
         images = [image.to(device, non_blocking=True) for image in self.images]
         return self._replace(images=images, **moved)
+
+    def padded(self, limit: int) -> "Batch":
+        """With T rounded up, to `limit` at most, so that a GPU meets only a few lengths."""
+        length = self.ids.shape[1]
+        more = min(-length % TOKEN_STEP, limit - length)
+        return self._replace(
+            ids=F.pad(self.ids, (0, more)),  # any id will do, as it is masked
+            is_token=F.pad(self.is_token, (0, more)),
+            hidden=self.hidden + self.hidden // length * more,
+            box_tokens=F.pad(self.box_tokens, (0, more)),
+            text_states=None
+            if self.text_states is None
+            else F.pad(self.text_states, (0, 0, 0, more)),
+        )
 
 
 def collate(

@@ -48,7 +48,7 @@ def dino_boxes(name: str, tests: Sequence[Cloze], device: torch.device) -> list[
     tokenizer, predictions = processor.tokenizer, []
     for test in tqdm(tests, name, leave=False):
         shown = test.filled(tokenizer.mask_token) if test.word == "<mask>" else test
-        ids, word = _tokens(tokenizer, shown, model.config.max_text_len)
+        ids, word = _tokens(tokenizer, shown, model.config.max_text_len, full_stop=True)
         found = model(input_ids=ids[None].to(device), **_pixels(processor, test, device))
         scores = found.logits[0, :, : len(ids)].cpu()[:, word].sigmoid().amax(dim=-1)
         boxes = found.pred_boxes[0].cpu()[scores >= scores.max().clamp(max=BOX_THRESHOLD)]
@@ -68,15 +68,24 @@ def _pixels(processor: Any, test: Cloze, device: torch.device) -> Any:
     return processor.image_processor(image, return_tensors="pt").to(device)
 
 
-def _tokens(tokenizer: Any, test: Cloze, limit: int) -> tuple[Tensor, Tensor]:
-    """A caption's ids, and which are the word's. A long one is cut to the words around the gap."""
+def _tokens(
+    tokenizer: Any, test: Cloze, limit: int, full_stop: bool = False
+) -> tuple[Tensor, Tensor]:
+    """A caption's ids, and which are the word's. A long one is cut to the words around the gap.
+
+    Grounding DINO needs a `full_stop`: it lets tokens attend only within a finished sentence.
+    """
     text = test.caption.text
     parts = text[: test.start], test.word, text[test.end :]
     before, word, after = (tokenizer(p, add_special_tokens=False).input_ids for p in parts)
     word = word or [tokenizer.unk_token_id]
-    while len(before) + len(word) + len(after) + 2 > limit and (before or after):
+    stop = [tokenizer.convert_tokens_to_ids(".")] * full_stop
+    after = after[:-1] if stop and after[-1:] == stop else after
+    while len(before) + len(word) + len(after) + len(stop) + 2 > limit and (before or after):
         before, after = (before[1:], after) if len(before) > len(after) else (before, after[:-1])
-    ids = torch.tensor([tokenizer.cls_token_id, *before, *word, *after, tokenizer.sep_token_id])
+    ids = torch.tensor(
+        [tokenizer.cls_token_id, *before, *word, *after, *stop, tokenizer.sep_token_id]
+    )
     is_word = torch.zeros_like(ids, dtype=torch.bool)
     is_word[1 + len(before) : 1 + len(before) + len(word)] = True
     return ids, is_word

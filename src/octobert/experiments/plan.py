@@ -22,6 +22,7 @@ from octobert.experiments import (
     schedules,
     sizes,
 )
+from octobert.model.files import weights_key
 from octobert.paths import PACKAGE, current_commit
 from octobert.pipeline.run_keys import deciding_settings
 from octobert.pipeline.study import Study
@@ -111,6 +112,13 @@ class Task(NamedTuple):
                 parts += [deciding_settings(own.seed, own.model, own.training), own.model.box_rule]
         return fingerprint(parts)
 
+    def weights(self, study: Study) -> str | None:
+        """A name for the trained model that it measures, which this trains if need be."""
+        apart = self.experiment in ("onset", "shorter", "no_warmup")  # they have their own runs
+        if apart or self.model not in variant_names(study.profile):
+            return None
+        return weights_key(study.with_seed(self.seed).model_file(self.model))
+
 
 def tasks(profile: Profile, experiment: str, model: str) -> list[Task]:
     seeds = [0] if model == "corpus" else sorted(profile.seeds) or [profile.seed]
@@ -155,6 +163,7 @@ def measure(study: Study, task: Task) -> None:
         profile=study.profile.name,
         settings=task.settings(study.profile),
         corpus=study.corpus_key,
+        weights=task.weights(study),
         commit=current_commit(),
         processor=describe_device(study.device),
         seconds=round(time.monotonic() - started),

@@ -49,7 +49,7 @@ class FeatureCache:
             self._held[path] = grid
         return grid
 
-    def fill(self, pictures: Iterable[Picture], device: torch.device) -> int:
+    def fill(self, pictures: Iterable[Picture], device: torch.device, batch_size: int = 16) -> int:
         """Compute the features that are missing or damaged, and say how many were."""
         fresh = [p for p in dict.fromkeys(pictures) if p not in self._checked]
         missing = [p for p in fresh if fetch(self._path(p)) is None]
@@ -57,7 +57,7 @@ class FeatureCache:
         if not missing:
             return 0
         encode = self.encoder(device)
-        size = 8 if device.type == "cpu" else 64
+        size = min(batch_size, 8) if device.type == "cpu" else batch_size
         for start in tqdm(range(0, len(missing), size), self.TASK, leave=False):
             chunk = missing[start : start + size]
             for picture, grid in zip(chunk, encode(chunk).half().cpu(), strict=True):

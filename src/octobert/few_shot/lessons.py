@@ -18,6 +18,8 @@ from octobert.training.distributed import ProcessGroup
 from octobert.training.step import Trainer
 from octobert.training.stream import Stream
 
+SMALLEST_SCALE = 2**-16
+
 
 class Pair(NamedTuple):
     """All that a few-shot learner is given. It is not even told which word is the new one."""
@@ -105,11 +107,13 @@ def take_lesson(model: Model, lesson: Lesson, streams: Sequence[Stream]) -> Mode
     for stream in streams:
         stream.fill(model.device)
     torch.manual_seed(profile.seed)
-    for step in range(lesson.steps):
+    step = 0
+    # Under float16 a step is taken again until the loss scale is low enough for it.
+    while step < lesson.steps and learner.scaler.get_scale() > SMALLEST_SCALE:
         for stream in streams:
             batches = stream[step]
             learner.accumulate(batches, count_targets(batches), stream.settings)
-        learner.descend(step)
-    if not learner.finite():
+        step += learner.descend(step)
+    if step < lesson.steps or not learner.finite():
         raise TrainingError(f"Few-shot learning diverged at rate {lesson.rate}: see few_shot.rates")
     return model.eval()

@@ -1,7 +1,8 @@
 """The frozen image encoder: pixels in, a grid of feature vectors out."""
 
+import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from inspect import signature
 from typing import Any, Self
@@ -19,6 +20,7 @@ IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
 IMAGENET = IMAGENET_MEAN, IMAGENET_STD
 MAX_LEADING_TOKENS = 16
+PIXEL_STEP = 128
 
 
 def colour_histograms(pixels: Tensor, grid: tuple[int, int], bins: int) -> Tensor:
@@ -113,6 +115,42 @@ class Backbone(nn.Module):
             colours = colour_histograms(pixels, (rows, columns), self.settings.colour_bins)
             features = torch.cat([features, colours], dim=1)
         return features.movedim(1, -1)
+
+    @property
+    def can_pad(self) -> bool:
+        """Whether `together` is exact: nothing in a plain ResNet mixes cells but its windows."""
+        plain = re.fullmatch(r"timm/resnet\d+(\..*)?", self.settings.name)
+        return bool(plain) and not self.settings.colour_bins
+
+    def together(self, images: list[Tensor]) -> list[Tensor]:
+        """Each image's own grid, from one pass at one of a few sizes: cuDNN plans for each size.
+
+        Whatever lies outside an image is zeroed before every window reads it, just as a
+        convolution pads the image's own edge.
+        """
+        sizes = [image.shape[:2] for image in images]
+        height, width = (
+            -(-max(side) // PIXEL_STEP) * PIXEL_STEP for side in zip(*sizes, strict=True)
+        )
+        pixels = images[0].new_zeros(len(images), height, width, 3)
+        inside = torch.zeros_like(pixels[:, None, ..., 0], dtype=torch.bool)
+        for place, (rows, columns) in enumerate(sizes):
+            pixels[place, :rows, :columns] = images[place]
+            inside[place, :, :rows, :columns].fill_(True)
+
+        def blank(_: nn.Module, inputs: tuple[Tensor]) -> Tensor:
+            stride = height // inputs[0].shape[2]
+            return inputs[0] * inside[..., ::stride, ::stride]
+
+        with ExitStack() as hooks:
+            for module in self.body.modules():
+                if getattr(module, "kernel_size", 1) not in (1, (1, 1)):
+                    hooks.enter_context(module.register_forward_pre_hook(blank))
+            grids = self(pixels)
+        stride = height // grids.shape[1]
+        return [
+            g[: -(-h // stride), : -(-w // stride)] for g, (h, w) in zip(grids, sizes, strict=True)
+        ]
 
     def check(self, side: int) -> None:
         """Refuse a model that gives no grid of its stated width for squares of `side` pixels."""

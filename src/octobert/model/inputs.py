@@ -18,6 +18,8 @@ from octobert.model.backbone import Backbone
 from octobert.model.layers import Memory, full_precision, padding_bias
 from octobert.settings import ModelSettings, TextSettings
 
+CELL_STEP = 64
+
 
 class Cells(NamedTuple):
     """Images as sequences of grid cells, row by row."""
@@ -69,6 +71,7 @@ class ImageEncoder(nn.Module):
     def __init__(self, settings: ModelSettings) -> None:
         super().__init__()
         self.stack = settings.stack
+        self.few_shapes: bool | None = None  # None: on a GPU
         self.backbone = Backbone(settings.backbone)
         self.project = nn.Linear(self.backbone.channels * self.stack**2, settings.width)
         # In a pre-norm stack nothing else would stop these states from drowning the layers' own.
@@ -77,9 +80,13 @@ class ImageEncoder(nn.Module):
     def forward(self, images: list[Tensor]) -> Cells:
         """Each image is pixels (bytes) or cached features (floats).
 
-        Only images of one shape go through the backbone together. Padded pixels would cost time,
-        and would make an image's features depend on its neighbours in the batch.
+        On a CPU only images of one shape go through the backbone together, as padding costs time.
+        A GPU pays more for a new shape, so there pixels and cells are padded to a few. Either way,
+        an image's features do not depend on its neighbours in the batch.
         """
+        pads = images[0].is_cuda if self.few_shapes is None else self.few_shapes
+        if pads := pads and images[0].dtype == torch.uint8:
+            images = self.backbone.together(images) if self.backbone.can_pad else images
         states: list[Tensor] = []
         boxes: list[Tensor] = []
         for _, alike in groupby(images, key=lambda image: image.shape):
@@ -90,10 +97,10 @@ class ImageEncoder(nn.Module):
             cells = self.norm(self.project(self._stacked(grids).float()))
             states += cells.flatten(1, 2).unbind()
             boxes += [cell_boxes(cells.shape[1], cells.shape[2], cells.device)] * len(cells)
-        padded, tiles = (
-            pad_sequence(states, batch_first=True),
-            pad_sequence(boxes, batch_first=True),
-        )
+        padded, tiles = (pad_sequence(own, batch_first=True) for own in (states, boxes))
+        if pads:
+            more = 0, 0, 0, -padded.shape[1] % CELL_STEP
+            padded, tiles = F.pad(padded, more), F.pad(tiles, more)
         return Cells(padded, sine_positions(tiles, padded.shape[-1]), tiles, tiles[..., 2] > 0)
 
     def _stacked(self, grids: Tensor) -> Tensor:

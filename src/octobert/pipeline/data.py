@@ -186,7 +186,7 @@ class StudyData:
         if cache and settings.sees:
             wanted = [c.picture for c in self.captions] if pictures is None else pictures
             with self._building():
-                cache.fill(wanted, self.device)
+                cache.fill(wanted, self.device, self.profile.runtime.micro_batch)
         return cache
 
     @cached_property

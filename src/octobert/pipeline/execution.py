@@ -16,6 +16,8 @@ from nbclient.exceptions import DeadKernelError
 from octobert.errors import NotRecorded, OctobertError
 from octobert.training.distributed import stop_requests
 
+WINDOWS = sys.platform == "win32"
+
 
 def execute(notebook: Path, target: Path, parameters: dict[str, Any]) -> None:
     try:
@@ -40,15 +42,17 @@ def _run_in_kernel(notebook: Path, target: Path, parameters: dict[str, Any]) -> 
     paths = (str(path).replace("{", "{{").replace("}", "}}") for path in (notebook, target))
 
     def interrupt() -> None:
-        if isinstance(kernel.provisioner, LocalProvisioner) and kernel.provisioner.pgid:
+        if WINDOWS:
+            run_sync(kernel.interrupt_kernel)()
+        elif isinstance(kernel.provisioner, LocalProvisioner) and kernel.provisioner.pgid:
             os.killpg(kernel.provisioner.pgid, signal.SIGINT)
 
-    parent = "/tmp" if len(os.fsencode(gettempdir())) > 70 else None  # sockets allow 103 bytes
-    with TemporaryDirectory(dir=parent) as private:  # the kernel listens there, and on no TCP port
+    long = len(os.fsencode(gettempdir())) > 70 and not WINDOWS  # sockets allow 103 bytes
+    with TemporaryDirectory(dir="/tmp" if long else None) as private:
+        # The kernel listens there, and on no TCP port, if the system has such sockets.
+        transport, ip = ("tcp", "127.0.0.1") if WINDOWS else ("ipc", f"{private}/kernel")
         own = KernelSpecManager(kernel_dirs=[])  # this Python, whatever else is called python3
-        kernel = AsyncKernelManager(
-            transport="ipc", ip=f"{private}/kernel", kernel_spec_manager=own
-        )
+        kernel = AsyncKernelManager(transport=transport, ip=ip, kernel_spec_manager=own)
         with stop_requests(interrupt) as stopped:
             try:
                 papermill.execute_notebook(

@@ -35,6 +35,7 @@ from octobert.pipeline.run_keys import find_run
 from octobert.pipeline.variants import ABLATIONS, OTHER_ROWS, TABLE, parent_of, variant_profile
 from octobert.storage import atomic, fingerprint
 from octobert.training.distributed import count_processes, under_torchrun
+from octobert.training.duration import check_duration
 from octobert.training.launcher import launch
 from octobert.training.masking import mask_tokens
 from octobert.training.runs import Run
@@ -71,6 +72,11 @@ class Study(StudyData):
             if (own := variant_profile(self.profile, name).model).sees:
                 check_backbone(own.backbone, own.image.square or own.image.short_side)
 
+    def check_duration(self, variant: str = "octobert") -> None:
+        """Before the data is read, as long as no run of the variant has got anywhere."""
+        if not any(self.out.glob(f"models/{variant}-*/*.safetensors")):
+            check_duration(variant_profile(self.profile, variant), self.device)
+
     def run(self, variant: str = "octobert", step: int | None = None) -> Run:
         """Where a variant trains. Other settings or data give another folder."""
         profile, parent = variant_profile(self.profile, variant), parent_of(variant)
@@ -83,6 +89,7 @@ class Study(StudyData):
     ) -> Run:
         """Train a variant, resume it, or find it finished. It pauses at the snapshot `until`."""
         self.check([variant])
+        self.check_duration(variant)
         profile, run = variant_profile(self.profile, variant), self.run(variant, step)
         pause = None if self._kept(variant, until) == profile.training.last_step else until
         if parent := parent_of(variant):
@@ -91,6 +98,7 @@ class Study(StudyData):
             if pause and not run.snapshot_file(pause).exists():
                 self._remake_snapshot(variant, pause)
             return run
+        check_duration(profile, self.device)
         features = self.features_for(profile.model, [own.picture for own in self.examples])
         if profile.training.mask_patterns:
             stream = Stream(self.examples, profile, features)

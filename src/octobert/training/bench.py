@@ -1,6 +1,7 @@
 """The benchmark: the trainer's step against the plain step, on the same captions and views."""
 
 import random
+import sys
 import time
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -25,6 +26,7 @@ from octobert.model.losses import count_targets
 from octobert.model.octobert import OctoBERT
 from octobert.training.distributed import ProcessGroup, describe_device
 from octobert.training.plain import PlainOctoBERT, PlainStream, PlainTrainer
+from octobert.training.random_encoders import random_encoders
 from octobert.training.step import Trainer
 from octobert.training.stream import Stream
 
@@ -38,30 +40,48 @@ def bench(
     overrides: Mapping[str, Any] | None = None,
     images: int | None = None,
 ) -> dict[str, Any]:
-    """Captions per second of both steps on one device. Without `data`, on generated scenes."""
+    """Captions per second of both steps on one device. Without `data`, on generated scenes.
+
+    The encoders have random weights, so nothing is downloaded.
+    """
     settings = load_profile(profile, overrides)
     team = ProcessGroup(settings.runtime)
     with TemporaryDirectory() as folder:
         cache = Path(folder)
         captions = _captions(data, cache)
         timed = _Workload(settings, captions, images, team, cache)
-        flops, seconds = timed.flops(), timed.race()
+        seconds = timed.race()
         results = {
             "profile": settings.name,
             "data": source_of(data),
             "device": describe_device(team.device),
             "threads": torch.get_num_threads(),
+            "precision": str(timed.tuned.dtype).removeprefix("torch."),
             "captions": timed.captions,
             "plain_captions_per_s": timed.captions / seconds["plain"],
             "tuned_captions_per_s": timed.captions / seconds["tuned"],
             "speedup": seconds["plain"] / seconds["tuned"],
-            "tuned_gflops": flops / seconds["tuned"] / 1e9,
+            "peak_memory_gb": _peak_memory(team.device) / 1e9,
+            "tuned_gflops": timed.flops() / seconds["tuned"] / 1e9,
             "matmul_gflops": median(timed.matmul_gflops),
         }
         if settings.name == "paper":
-            small = _Workload(load_profile("flickr-cpu"), captions, None, team, cache)
+            del timed
+            fast = load_profile("flickr-cpu", {"runtime.device": settings.runtime.device})
+            small = _Workload(fast, captions, None, team, cache)
             results["flickr_cpu_captions_per_s"] = small.captions / small.race(plain=False)["tuned"]
     return {name: round(v, 3) if isinstance(v, float) else v for name, v in results.items()}
+
+
+def _peak_memory(device: torch.device) -> int:
+    """In bytes, with both sides' models loaded: the GPU's, or else the process's."""
+    if device.type == "cuda":
+        return torch.cuda.max_memory_allocated(device)
+    import resource  # not on Windows
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
+        1 if sys.platform == "darwin" else 1024
+    )
 
 
 def _captions(data: Path | None, cache: Path) -> list[Caption]:
@@ -86,6 +106,8 @@ class _Workload:
         team: ProcessGroup,
         cache: Path,
     ) -> None:
+        texts = [caption.text for caption in captions]
+        profile = profile.changed(random_encoders(profile.model, texts, cache / profile.name))
         self.team, self.profile, self.plain_profile = team, profile, profile
         cached, on_cpu = profile.model.image.square is not None, team.device.type == "cpu"
         if on_cpu and not cached:
@@ -112,22 +134,26 @@ class _Workload:
         if cached:
             self.features = FeatureCache(cache, profile.model)
             self.features.fill(chosen, team.device)
-        self.steps = self._epoch(Stream(self.examples, self.profile, self.features))
+        self.stream = Stream(self.examples, self.profile, self.features)
+        self.steps = self._epoch(self.stream)
         self.captions = sum(len(batch.ids) for step in self.steps for batch in step)
         self.tuned = Trainer(OctoBERT(profile.model, self.vocabulary), self.profile, team)
         self.matmul_gflops: list[float] = []  # sampled between the timed steps
 
     def race(self, plain: bool = True) -> dict[str, float]:
         """Each side's seconds. They take turns, so that a slow spell of the machine hits both."""
-        sides: dict[str, tuple[Trainer, list[list[Batch]]]] = {"tuned": (self.tuned, self.steps)}
+        streams: dict[str, tuple[Trainer, Stream]] = {"tuned": (self.tuned, self.stream)}
         if plain:
             model = PlainOctoBERT(self.profile.model, self.vocabulary)
             stream = PlainStream(self.examples, self.plain_profile, self.features)
-            sides["plain"] = PlainTrainer(model, self.profile, self.team), self._epoch(stream)
-        for learner, steps in sides.values():
-            # A GPU tunes its kernels for each new shape. A CPU needs only its memory touched.
-            for batches in steps if self.team.device.type == "cuda" else [steps[0][:1]]:
-                _update(learner, batches)
+            streams["plain"] = PlainTrainer(model, self.profile, self.team), stream
+        # The warm-up reads the next epoch, so the timed batches and their shapes are fresh, as in
+        # a real run. A CPU needs only its memory touched.
+        first, on_gpu = len(self.steps), self.team.device.type == "cuda"
+        for learner, own in streams.values():
+            for step in range(first, 2 * first if on_gpu else first + 1):
+                _update(learner, own[step] if on_gpu else own[step][:1])
+        sides = {name: (learner, self._epoch(own)) for name, (learner, own) in streams.items()}
         seconds = dict.fromkeys(sides, 0.0)
         for step in tqdm(range(len(self.steps)), "Timing", leave=False):
             for name, (learner, steps) in sides.items():
@@ -137,7 +163,7 @@ class _Workload:
 
     def flops(self) -> int:
         """Matrix products, convolutions and attention of the tuned side, forward and backward."""
-        with FlopCounterMode(display=False) as counter:
+        with torch.compiler.set_stance("force_eager"), FlopCounterMode(display=False) as counter:
             for batches in self.steps:
                 _update(self.tuned, batches)
         return counter.get_total_flops()

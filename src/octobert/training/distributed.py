@@ -30,7 +30,7 @@ def is_leader() -> bool:
 def choose_device(device: str) -> torch.device:
     available = torch.cuda.is_available()
     if device == "cuda" and not available:
-        raise InputError("runtime.device is cuda, but this build of torch finds no GPU")
+        raise InputError("--device or runtime.device is cuda, but this build of torch finds no GPU")
     if device == "cpu" or not available:
         return torch.device("cpu")
     return torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))

@@ -11,10 +11,15 @@ from torch.distributed.run import main as torchrun
 
 from octobert.training.distributed import stop_requests
 
+LOOPBACK = "127.0.0.1"
+
 
 def launch(arguments: list[str], processes: int) -> None:
     """Run an `octobert` command under torchrun, in fresh processes: never fork a kernel."""
-    command = [sys.executable, "-m", __name__, "--standalone"]
+    torch.cuda.empty_cache()  # what this process has finished with, the trainers need
+    # A laptop's own host name may not resolve.
+    command = [sys.executable, "-m", __name__, "--rdzv-backend=c10d", f"--local-addr={LOOPBACK}"]
+    command += [f"--rdzv-endpoint={LOOPBACK}:0", f"--rdzv-id={os.getpid()}", "--nnodes=1"]
     command += [f"--nproc-per-node={processes}", "-m", "octobert", *arguments]
     env = os.environ | {"OMP_NUM_THREADS": str(max(torch.get_num_threads() // processes, 1))}
     with (

@@ -47,4 +47,5 @@ class PlainOctoBERT(OctoBERT):
 class PlainTrainer(Trainer):
     def __init__(self, model: PlainOctoBERT, profile: Profile, team: ProcessGroup) -> None:
         super().__init__(model, profile.changed({"runtime.compile": False}), team)
+        self.few_shapes = model.image_encoder.few_shapes = False
         self.optimisers = build_optimisers(model, profile.training, fused=False)

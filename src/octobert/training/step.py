@@ -37,6 +37,7 @@ class Trainer:
 
     def __init__(self, model: Model, profile: Profile, team: ProcessGroup) -> None:
         self.model, self.settings, self.team = model.to(team.device), profile.training, team
+        self.few_shapes = team.device.type == "cuda"
         model.train()
         self.dtype = choose_precision(self.settings.precision, team.device)
         self.scaler = torch.amp.GradScaler(team.device.type, enabled=self.dtype == torch.float16)
@@ -62,7 +63,7 @@ class Trainer:
         """Learn from this process's micro-batches, and return its share of each loss.
 
         `counts` is `count_targets` of the global batch. Nothing here waits for a GPU except the
-        matcher's copy.
+        matcher's copy, and under float16 the check for an overflow.
         """
         totals = self.accumulate(batches, counts, self.settings.at(step))
         self.descend(step)
@@ -79,6 +80,7 @@ class Trainer:
             self.model.train()
         for number, on_host in enumerate(batches, start=1):
             batch = on_host.to(device)
+            batch = batch.padded(self.model.settings.positions) if self.few_shapes else batch
             with self._accumulating(number < len(batches)):
                 with torch.autocast(device.type, self.dtype, enabled=self.dtype != torch.float32):
                     output = self.network(batch)
@@ -124,14 +126,19 @@ class Trainer:
             return self.network.no_sync()
         return nullcontext()
 
-    def descend(self, step: int) -> None:
+    def descend(self, step: int) -> bool:
+        """Take the step, unless float16 overflowed. Then the loss scale falls, and it is False."""
         main_rate, text_rate = learning_rates(step, self.settings)
         for optimiser in self.optimisers:
             self.scaler.unscale_(optimiser)
             for group in optimiser.param_groups:
                 group["lr"] = text_rate if group.get("text") else main_rate
-        nn.utils.clip_grad_norm_(self.trainable, self.settings.clip)
+        norm = nn.utils.clip_grad_norm_(self.trainable, self.settings.clip)
+        # The scaler would judge each optimiser alone, but clipping has spread an overflow to all.
+        taken = not self.scaler.is_enabled() or bool(norm.isfinite())
         for optimiser in self.optimisers:
-            self.scaler.step(optimiser)
+            if taken:
+                self.scaler.step(optimiser)
             optimiser.zero_grad()
         self.scaler.update()
+        return taken

@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 
 from octobert.analysis.claims import add_effects, judge, read_claims, read_effects, scorecard
+from octobert.paths import ROOT
 from octobert.pipeline.study import Study
 from octobert.report import scorecards
 from octobert.report.publishing import publish_results
@@ -33,7 +34,7 @@ def test_one_dissenting_seed_makes_a_claim_inconclusive(tmp_path):
         card = scorecard(read_effects(tmp_path))
         return card.loc["grounding-locates", ["seeds", "effect", "verdict"]].tolist()
 
-    assert verdict()[::2] == [0, "inconclusive"]
+    assert verdict()[::2] == [0, "not measured"]
     add_effects(effects(("grounding-locates", "1e5", 0, 3, 2, 4)), tmp_path)
     assert verdict() == [1, 3, "holds"]
     add_effects(effects(("grounding-locates", "1e5", 1, -2, -3, -1)), tmp_path)
@@ -46,6 +47,8 @@ def test_the_published_effects_follow_from_the_papers_tables():
     one = published("table_1").query("split == 'seen'").set_index("model")
     three = published("table_3").set_index(["model", "steps"])["log_g_ppl_all"]
     six = published("table_6").set_index(["model", "shots", "split"])["log_g_ppl_all"]
+    seven = published("table_7").query("shots > 0")
+    seven = seven.pivot(index=["word", "shots"], columns="model", values="log_g_ppl_all")
     alone, vote, near = (published(f"naming_table_{n}").set_index("model") for n in (1, 2, 3))
     new = published("naming_table_4").set_index(["split", "model"])
 
@@ -59,11 +62,14 @@ def test_the_published_effects_follow_from_the_papers_tables():
             "grounding-predicts": lead(one, ours, "without-g-ft", "log_ppl"),
             "tenth-of-steps": three[ours, 10_000] - three["without-g-ft", 100_000],
             "beats-language-model": lead(one, ours, "roberta-ft", "hr@1"),
-            "beats-produce-and-localize": lead(one, ours, "vilt+mdetr", "g_hr@1_all"),
-            "beats-detect-and-recognize": lead(one, ours, "visualbert-ft", "g_hr@1_all"),
+            "beats-vilt-mdetr": lead(one, ours, "vilt+mdetr", "g_hr@1_all"),
+            "beats-visualbert": lead(one, ours, "visualbert-ft", "g_hr@1_all"),
             "shots-teach": six[ours, 8, "unseen"] - six[ours, 0, "unseen"],
             "few-shots-suffice": six[ours, 8, "unseen"] - six[ours, 32, "unseen"],
             "old-words-kept": six[ours, 8, "seen"] - six[ours, 0, "seen"],
+            "forgetting-is-large": six[ours, 8, "seen"] - six[ours, 0, "seen"],
+            "better-one-class": round((seven[ours] < seven["without-g-ft"]).mean(), 3),
+            "projected-wac-zero-shot": lead(new, ("random", "wac-top5"), rivals[1], "full@5"),
             "better-pupil": six[ours, 8, "unseen"] - six["without-g-ft", 8, "unseen"],
             "wac-names-best": lead(alone, "wac", "sim-wap", "hit@1"),
             "combining-helps": vote["hit@1"].iloc[-1] - alone["hit@1"].max(),
@@ -73,6 +79,26 @@ def test_the_published_effects_follow_from_the_papers_tables():
             "transfer-hypernyms": lead(new.loc["hypernyms"], "transfer", "sim-wap", "disjoint@1"),
         }
     )
+
+
+def test_every_test_passes_on_the_papers_own_number():
+    for claim, own in read_claims().dropna(subset="published_effect").iterrows():
+        effect = own["published_effect"]
+        assert judge(effect, effect, own["direction"], own["threshold"]) == "holds", claim
+
+
+def test_a_row_that_pools_seeds_replaces_them_and_an_untestable_claim_gets_no_verdict(tmp_path):
+    add_effects(effects(("grounding-locates", "a", 1, -2, -3, -1)), tmp_path)
+    pooled = effects(("grounding-locates", "a", 0, 3, 2, 4), ("beats-visualbert", "a", 0, 3, 2, 4))
+    add_effects(pooled.assign(seeds=3), tmp_path)
+    card = scorecard(read_effects(tmp_path))
+    assert card.loc["grounding-locates", ["seeds", "verdict"]].tolist() == [3, "holds"]
+    assert card.loc["beats-visualbert", "verdict"] == "not testable here"
+
+
+def test_the_effects_of_release_0_1_still_open():
+    old = read_effects(ROOT / "figures" / "flickr-light")
+    assert len(old) == 27 and set(old["seeds"]) == {1}
 
 
 def run_record(study, stage):

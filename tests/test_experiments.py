@@ -1,6 +1,5 @@
 """A profile's own variants, classes and backbones, and tables over several seeds."""
 
-import math
 import re
 
 import pandas as pd
@@ -13,7 +12,6 @@ from octobert.errors import InputError
 from octobert.model.backbone import Backbone
 from octobert.paths import ROOT
 from octobert.pipeline.study import Study
-from octobert.report.seeds import pool
 
 
 def test_the_example_in_the_docs_gets_rows_and_differences_over_two_seeds(new_study, tmp_path):
@@ -25,31 +23,20 @@ def test_the_example_in_the_docs_gets_rows_and_differences_over_two_seeds(new_st
     command = ["reproduce", f"--profile={profile}", f"--out={out}", "--set=training.steps=4"]
     assert main([*command, "--only=03", "--seeds=0,1"]) == 0
 
-    table, second, differences = (
+    table, differences = (
         pd.read_csv(out / name).query("source == 'mine' and split == 'seen'").set_index("model")
-        for name in ("figures/table_1.csv", "seeds/1/figures/table_1.csv", "figures/variants.csv")
+        for name in ("figures/table_1.csv", "figures/variants.csv")
     )
-    assert set(table["seeds"]) == {2} and set(second["seeds"]) == {1}
+    assert set(table["seeds"]) == {2}
     assert list(differences.index) == ["sparse-masks", "small-boxes"]
     gap = table.loc["sparse-masks", "log_ppl"] - table.loc["octobert", "log_ppl"]
     assert differences.loc["sparse-masks", "log_ppl"] == pytest.approx(gap, abs=1e-3)
-    assert pd.read_csv(out / "figures" / "effects.csv")["seed"].tolist() == [0, 1]
+    assert pd.read_csv(out / "figures" / "effects.csv")["seeds"].tolist() == [2]
 
     study = Study(profile, out=out, overrides={"training.steps": 4})
     assert study.run("small-boxes").log()["area"].gt(0).all()
     (tmp_path / "mine.py").write_text((tmp_path / "mine.py").read_text() + "# changed\n")
     assert study.run("octobert").finished and not study.run("small-boxes").finished
-
-
-def test_an_interval_over_seeds_joins_both_kinds_of_luck():
-    tables = [
-        pd.DataFrame({"model": ["a"], "x": [x], "x_low": [x - 3], "x_high": [x + 1]})
-        for x in (4, 5, 6)
-    ]
-    (row,) = pool(tables, ["model"]).to_dict("records")
-    student = 4.3027 / math.sqrt(3)
-    ends = {"x_low": 5 - math.hypot(3, student), "x_high": 5 + math.hypot(1, student)}
-    assert row == pytest.approx({"model": "a", "x": 5, "seeds": 3} | ends, abs=1e-3)
 
 
 @pytest.mark.parametrize(

@@ -7,12 +7,32 @@ import torch
 from conftest import PAPER_WIRING, fresh_model
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from octobert.config import merge
+from octobert.few_shot.lessons import Lesson, first_pairs, teach
 from octobert.model.losses import count_targets
+from octobert.pipeline.study import Study
 from octobert.training.distributed import ProcessGroup
+from octobert.training.random_encoders import random_encoders
 from octobert.training.step import Trainer
 from octobert.training.stream import Stream
 
 CUDA = {"runtime.device": "cuda"}
+
+
+@pytest.fixture(scope="module")
+def offline(tmp_path_factory):
+    """The settings of `smoke` with random encoders, since a GPU host may have no network."""
+    out = tmp_path_factory.mktemp("offline")
+    study = Study("smoke", out=out, overrides=PAPER_WIRING)
+    texts = [caption.text for caption in study.captions]
+    return out, random_encoders(study.profile.model, texts, out / "encoders")
+
+
+@pytest.fixture
+def new_study(offline):
+    out, stand_ins = offline
+    base = merge(stand_ins, {"runtime.device": "cpu"})
+    return lambda changes: Study("smoke", out=out, overrides=merge(base, changes))
 
 
 def prepared(study, changes):
@@ -43,6 +63,43 @@ def test_half_precision_gives_the_loss_of_float32_and_float32_boxes(
     loss = learner.update(0, batches, counts)["loss"].item()
     assert loss == pytest.approx(first_loss(either_study, small), rel=0.03)
     assert {part.dtype for part in outputs[0]} == {torch.float32}
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize("backbone", ["timm/resnet18.a1_in1k", "timm/resnet50.a1_in1k"])
+def test_padding_to_few_shapes_changes_no_loss(new_study, device, backbone):
+    changes = {"model.backbone": {"name": backbone, "stage": -1}, "training.batch_size": 6}
+    study = new_study(merge(PAPER_WIRING, changes | {"training.augmentation.crop": 1}))
+    losses, shapes = [], set()
+    for few in (False, True):
+        own = {"runtime.device": device, "training.precision": "float32"}
+        learner, batches, counts = prepared(study, own)
+        body = learner.model.image_encoder.backbone.body
+        for name, tensor in body.named_parameters():  # as built, most blocks do nothing
+            if "bn" in name:
+                torch.nn.init.uniform_(tensor, 0.1, 0.5)
+        learner.few_shapes = learner.model.image_encoder.few_shapes = few
+        if few:
+            body.register_forward_pre_hook(lambda _, inputs: shapes.add(inputs[0].shape[2:]))
+        losses.append(learner.update(0, batches, counts))
+    assert len({image.shape for image in batches[0].images}) > 1 and shapes == {(128, 128)}
+    torch.testing.assert_close(*losses, rtol=1e-5 if device == "cpu" else 1e-2, atol=1e-5)
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_a_lesson_in_float16_takes_all_its_steps(new_study, monkeypatch, device):
+    study, taken = new_study({"runtime.device": device, "training.precision": "float16"}), []
+    descend = Trainer.descend
+
+    def watched(trainer, step):
+        taken.append((step, descend(trainer, step)))
+        return taken[-1][1]
+
+    monkeypatch.setattr(Trainer, "descend", watched)
+    lesson = Lesson(first_pairs(study.gova.shots, study.gova.unseen, 1), 2, 1e-3, 0.5)
+    teach(fresh_model(study), lesson, study.profile, study.features)
+    assert taken[0] == (0, False)  # the first loss scale overflows
+    assert [step for step, done in taken if done] == [0, 1]
 
 
 def test_a_step_reads_no_value_back_except_the_matchers_costs(either_study):

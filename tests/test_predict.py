@@ -72,13 +72,18 @@ def test_predictions_do_not_depend_on_the_batch(smoke, model):
         assert np.allclose(one.boxes, other.boxes, atol=1e-2)
 
 
-def test_the_widget_answers_an_upload_and_shows_errors_as_text(smoke, model):
+def test_the_widget_answers_an_upload_and_shows_errors_as_text(smoke, model, monkeypatch):
     controls, message, picture = try_it(model).children
     upload, text, _ = controls.children
     file = {"name": "a.png", "type": "image/png", "size": 0, "last_modified": 0}
     file["content"] = memoryview(smoke.gova.shots[0].picture.path.read_bytes())
+    sample = bytes(picture.value)
+    assert sample.startswith(b"\x89PNG") and "100 MB" in message.value
     upload.set_state({"value": [file]})  # as the browser sends it
-    assert bytes(picture.value).startswith(b"\x89PNG") and not message.value
+    assert bytes(picture.value) != sample and "about a.png.<br>" in message.value
+    monkeypatch.setattr(octobert, "MIN_ON_MASK", 1)
+    text.value = "A <mask>."
+    assert "no box" in message.value
     text.value = "No gap."
     assert "exactly one &lt;mask&gt;" in message.value
 

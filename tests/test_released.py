@@ -78,6 +78,13 @@ def test_grounding_dino_gives_boxes_for_a_word_and_for_a_gap(tiny, tests):
     assert found[0].boxes != found[1].boxes  # it reads the caption
 
 
+def test_grounding_dino_reads_a_caption_as_ending_in_a_full_stop(tiny, tests):
+    picture, boxes = tests[0].picture, tests[0].boxes
+    same = [Cloze(Caption(picture, text, ()), 2, 5, boxes) for text in ("A dog", "A dog .")]
+    bare, stopped = dino_boxes(tiny[1], same, CPU)
+    assert bare.boxes == stopped.boxes
+
+
 def test_a_model_of_the_wrong_kind_is_named(tiny, tests):
     with pytest.raises(
         InputError, match="is a vilt model, and this baseline takes a grounding-dino"

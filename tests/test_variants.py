@@ -6,6 +6,7 @@ import math
 import pytest
 import torch
 from conftest import PAPER_WIRING
+from octobert.report.counts import count_data, count_parameters
 from transformers import AutoModelForMaskedLM
 
 from octobert.config import load_profile
@@ -20,7 +21,6 @@ from octobert.model.baselines.detector import Detr
 from octobert.model.files import own_weights, read_model, save_model
 from octobert.model.losses import count_targets
 from octobert.pipeline.variants import ABLATIONS, VARIANTS, variant_profile
-from octobert.report.counts import count_data, count_parameters
 from octobert.settings import DetectorSettings
 from octobert.training.distributed import ProcessGroup
 from octobert.training.step import Trainer
@@ -177,7 +177,27 @@ def test_kl_worked_by_hand():
 
 
 def test_kl_is_probed_at_log_spaced_steps(new_study):
-    assert sorted(log_spaced(120)) == [1, 2, 3, 4, 6, 10, 16, 25, 40, 63, 100, 120]
+    assert sorted(log_spaced(120)) == [
+        1,
+        2,
+        3,
+        4,
+        5,
+        6,
+        8,
+        10,
+        13,
+        16,
+        20,
+        25,
+        32,
+        40,
+        50,
+        63,
+        79,
+        100,
+        120,
+    ]
     study = new_study(BRIEF | {"training.rate": 1e-9})
     curve = study.train("octobert").probes()["unigram_kl"]
     assert curve.index.tolist() == [1, 2, 3, 4, 6]

@@ -8,26 +8,32 @@ from octobert.errors import OctobertError
 from octobert.model.base import Model
 from octobert.predict import predict, sample_photograph
 
+INSTRUCTIONS = """Write a caption with one <code>&lt;mask&gt;</code> and press Enter, or choose a
+photograph of your own. The limit is 100 MB under <code>./run lab</code>, and 10 MB under a Jupyter
+with its default settings. A larger file never arrives: run this cell again."""
+
 
 def try_it(model: Model, caption: str = "A person wearing a <mask>.") -> widgets.VBox:
     """Choose a file or edit the caption, and the answer follows. Nothing is saved."""
     upload = widgets.FileUpload(accept="image/*", description="Photograph")
     text = widgets.Text(caption, continuous_update=False, layout={"width": "32em"})
     button = widgets.Button(description="Predict")
-    message, picture = (
-        widgets.HTML(),
-        widgets.Image(layout={"max_width": "36em", "display": "none"}),
-    )
+    message, picture = widgets.HTML(), widgets.Image(layout={"max_width": "36em"})
 
-    def update(_: object) -> None:
+    def update(_: object = None) -> None:
         image = upload.value[0]["content"].tobytes() if upload.value else sample_photograph()
+        name = upload.value[0]["name"] if upload.value else "the sample, a portrait of Grace Hopper"
         try:
-            picture.value = predict(model, image, text.value)._repr_png_()
-            message.value, picture.layout.display = "", "block"
+            answer = predict(model, image, text.value)
         except OctobertError as error:
             message.value, picture.layout.display = escape(str(error)), "none"
+            return
+        picture.value, picture.layout.display = answer._repr_png_(), "block"
+        nothing = "" if answer.boxes else " It found no box for the gap."
+        message.value = f"This is about {escape(name)}.{nothing}<br>{INSTRUCTIONS}"
 
     upload.observe(update, "value")
     text.observe(update, "value")
     button.on_click(update)
+    update()
     return widgets.VBox([widgets.HBox([upload, text, button]), message, picture])

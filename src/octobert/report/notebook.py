@@ -114,11 +114,9 @@ def check(answer: Any, expected: Any) -> None:
     if answer is None:
         print("Not answered yet.")
         return
-    numeric = np.asarray(expected).dtype.kind in "fiub"
+    numeric = all(np.asarray(own).dtype.kind in "fiub" for own in (answer, expected))
     same = np.shape(answer) == np.shape(expected) and (
-        np.allclose(answer, expected, atol=2e-3, equal_nan=True)
-        if numeric
-        else np.array_equal(answer, expected)
+        np.allclose(answer, expected, atol=2e-3) if numeric else np.array_equal(answer, expected)
     )
     assert same, f"Not yet: you have {answer!r}."
     print("Right.")

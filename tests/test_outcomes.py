@@ -1,0 +1,140 @@
+"""Recording a study run by run, and reading the recorded one with no data."""
+
+import json
+import shutil
+
+import pandas as pd
+import pytest
+import torch
+
+from octobert import read_outcomes, score_differences
+from octobert.analysis.outcomes import origin_of, outcome_file
+from octobert.cli import main
+from octobert.config import load_profile
+from octobert.errors import InputError
+from octobert.experiments import causes, lessons
+from octobert.experiments.answers import narrowed
+from octobert.experiments.plan import Task, outcomes, plan
+from octobert.paths import PHOTOGRAPHS, RECORDED
+from octobert.pipeline.study import Study
+from octobert.record import record
+
+BRIEF = {"training.steps": 4}
+
+
+def test_losing_the_runs_costs_only_the_model_in_hand(new_study, tmp_path):
+    study, kept = new_study(BRIEF), tmp_path / "kept"
+    assert Task("answers", "text-only", 0) in record(study, kept, ["text-only", "answers"])
+    origin = origin_of(outcome_file(kept, "answers", "text-only", 0))
+    assert origin.format == 1 and "CPU" in origin.processor
+    answers = read_outcomes(folder=kept).query("split == 'seen'")
+    assert answers["id"].tolist() == [test.id for test in study.gova.seen_tests]
+    ranks = [own.rank for own in study.predictions("text-only", study.gova.seen_tests)]
+    assert answers["rank"].tolist() == ranks
+
+    shutil.rmtree(study.out / "models")
+    assert record(study, kept, ["text-only", "answers"]) == [] and not study.weights()
+    assert record(study, kept, ["text-only", "curves"]) == [Task("curves", "text-only", 0)]
+
+    # On another processor the same seed gives other weights.
+    beside = kept / "answers" / "text-only.0.json"
+    beside.write_text(json.dumps(json.loads(beside.read_text()) | {"weights": "other"}))
+    again = record(study, kept, ["text-only", "sizes"])
+    assert [task.experiment for task in again] == ["answers", "sizes"]
+    with pytest.raises(InputError, match="--only octobrt: no such"):
+        record(study, kept, ["octobrt"])
+
+
+def test_a_damaged_or_newer_outcome_is_named(tmp_path):
+    shutil.copytree(RECORDED / "tests", tmp_path / "tests")
+    (table := outcome_file(tmp_path, "tests", "corpus", 0)).write_bytes(table.read_bytes()[:99])
+    with pytest.raises(InputError, match="corpus.0.csv.xz: is damaged"):
+        read_outcomes("tests", folder=tmp_path)
+    (beside := tmp_path / "tests" / "corpus.0.json").write_text(
+        beside.read_text().replace('"format": 1', '"format": 2')
+    )
+    with pytest.raises(InputError, match="corpus.0.json: format"):
+        read_outcomes("tests", folder=tmp_path)
+
+
+def test_what_is_recorded_has_todays_settings_a_clean_commit_and_no_text():
+    profile = load_profile(PHOTOGRAPHS)
+    planned = {outcome_file(RECORDED, *task): task for group in plan(profile) for task in group}
+    files = sorted(RECORDED.glob("*/*.xz"))
+    assert files and sum(path.stat().st_size for path in files) < 15e6
+    for path in files:
+        origin = origin_of(path)
+        assert origin.settings == planned[path].settings(profile), path
+        assert "dirty" not in origin.commit
+        columns = set(pd.read_csv(path, nrows=0))
+        assert not columns & {"caption", "prompt", "boxes", "gold_boxes"}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["reproduce", "--set=training.steps=10"], "did not have this setting: training.steps"),
+        (["reproduce", "--seed=7"], "did not have this setting: seed 7"),
+        (["train"], "needs --data"),
+    ],
+)
+def test_with_no_data_another_setting_is_refused(capsys, tmp_path, arguments, message):
+    assert main([*arguments, f"--profile={PHOTOGRAPHS}", f"--out={tmp_path}/out"]) == 2
+    assert message in (error := capsys.readouterr().err) and "--data" in error
+    assert not (tmp_path / "out").exists()
+
+
+def test_the_recorded_study_gives_the_committed_table_and_trains_nothing(tmp_path, capsys):
+    assert main(["reproduce", f"--profile={PHOTOGRAPHS}", f"--out={tmp_path}", "--only=03"]) == 0
+    assert "trains nothing" in capsys.readouterr().err and not (tmp_path / "models").exists()
+    ours, committed = (
+        pd.read_csv(own / "word_classes.csv") for own in (tmp_path / "figures", RECORDED.parent)
+    )
+    pd.testing.assert_frame_equal(ours, committed, rtol=1e-3)
+    assert len(outcomes(Study(PHOTOGRAPHS, recorded=True), "tests", "corpus")) > 2730
+
+
+def test_a_briefly_trained_model_beats_the_wrong_image_and_the_unigram_guess(tmp_path):
+    changes = {"world.scenes": 1000, "gova.seen_tests": 15, "training.steps": 300}
+    changes |= {"runtime.validate_every": 300, "runtime.checkpoint_every": 300}
+    study = Study("smoke", out=tmp_path, overrides=changes | {"experiments.acquisition_steps": 1})
+    model, tests = study.model(), study.gova.seen_tests
+    own, controls = study.test(model, tests), study.controls(model, tests)
+    assert score_differences(own, controls["wrong-image"]).loc["iou_all", "low"] > 0.03
+    assert score_differences(own, controls["unigram-guess"]).loc["log_ppl", "high"] < -0.3
+
+
+def test_raised_biases_give_each_new_word_its_share_and_no_skill(new_study):
+    study = new_study(BRIEF)
+    model = study.model()
+    raised = causes.with_usual_biases(study, model)
+    moved = [
+        name for name, own in raised.state_dict().items() if (own != model.state_dict()[name]).any()
+    ]
+    assert moved == ["word_head.output.bias"]
+    rows = (raised.word_head.output.bias != model.word_head.output.bias).nonzero()[:, 0]
+    word = study.tokeniser.decode(raised.word_head.vocabulary[rows[:1]])[0]
+    single = [
+        test for test in study.gova.validation if len(study.tokeniser.word_ids(test.word)) == 1
+    ]
+    answers = study.test(raised, [test.filled(word) for test in single])
+    share = torch.tensor([own.log_prob for own in answers]).exp().mean()
+    assert share == pytest.approx(1 / (len(study.gova.seen) + len(rows)), rel=0.1)
+    assert lessons.ranks_among_new(study, raised, wrong=False).max() <= len(study.gova.unseen)
+
+
+def test_wrong_pictures_keep_the_captions_and_the_set_of_pictures(smoke):
+    shots = smoke.gova.shots
+    wrong = causes.with_wrong_pictures(shots)
+    assert [shot.prompt for shot in wrong] == [shot.prompt for shot in shots]
+    assert sorted(s.picture.id for s in wrong) == sorted(s.picture.id for s in shots)
+    assert all(a.picture != b.picture for a, b in zip(wrong, shots, strict=True))
+
+
+def test_a_narrowed_language_model_keeps_the_odds_of_the_words_that_stay(smoke):
+    test, other = (smoke.gova.seen_tests[0].filled(word) for word in ("red", "blue"))
+    model = smoke.untrained("language-model-ft").eval()
+    wide = smoke.test(model, [test, other])
+    narrow = smoke.test(narrowed(model, smoke.vocabulary), [test, other])
+    gains = [b.log_prob - a.log_prob for a, b in zip(wide, narrow, strict=True)]
+    assert gains[0] == pytest.approx(gains[1], abs=1e-4) and gains[0] > 0

@@ -5,7 +5,10 @@ from octobert.config import load_profile, parse_assignments
 from octobert.errors import InputError
 
 
-@pytest.mark.parametrize("name", ["smoke", "demo", "flickr-cpu", "flickr-light", "own", "paper"])
+@pytest.mark.parametrize(
+    "name",
+    ["smoke", "demo", "flickr-cpu", "flickr-light", "flickr-gpu", "own", "paper", "paper-wiring"],
+)
 def test_every_profile_loads(name):
     assert load_profile(name).name == name
 
@@ -55,7 +58,7 @@ def test_a_malformed_profile_is_named(tmp_path, text, complaint):
         ("--set baselines.outside=[absent.jsonl] --profile smoke", "absent.jsonl: No such file"),
         ("--set gova.tuning=null", "needs gova.tuning"),
         ("--profile dmeo", "dmeo"),
-        ("--profile flickr-cpu", "--data"),
+        ("--profile flickr-light", "--data"),
         ("--profile flickr-cpu --data no/such/folder", "no/such/folder: no such file or folder"),
         ("--data .", "reads no data folder"),
         ("--only 42", "42: no such notebook"),

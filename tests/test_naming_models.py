@@ -8,7 +8,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.preprocessing import normalize
 
-from octobert.moved import notebook_definitions
+from octobert.naming.metrics import hits, similarity_among, similarity_of_errors, similarity_to_gold
 from octobert.naming.models import (
     Combination,
     MostFrequent,
@@ -37,11 +37,6 @@ class Fixed(Namer):
 
     def decision_function(self, X):
         return np.array([self.scores])
-
-
-hits, similarity_among, similarity_to_gold = map(
-    notebook_definitions("08").get, ["hits", "similarity_among", "similarity_to_gold"]
-)
 
 
 @pytest.mark.parametrize("C", [0.3, 1, 10])
@@ -110,3 +105,10 @@ def test_metrics_by_hand():
     assert similarity_among(scores, similarity, 2) == pytest.approx([0.6, 0.6, 0.4])
     assert similarity_among(scores, similarity, 5) == pytest.approx([0.4] * 3)
     assert similarity_to_gold(scores, gold, similarity, 2) == pytest.approx([0.8, 0.8, 0.7])
+
+
+def test_errors_leave_the_gold_name_out():
+    similarity = np.array([[1, 0.6, 0.2], [0.6, 1, 0.4], [0.2, 0.4, 1]])
+    scores, gold = np.array([[0.9, 0.1, 0.5]]), np.array([[True, False, False]])
+    assert similarity_to_gold(scores, gold, similarity, 1) == pytest.approx([1])
+    assert similarity_of_errors(scores, gold, similarity, 1) == pytest.approx([0.2])

@@ -3,7 +3,7 @@ import math
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.stats import chi2
+from scipy.stats import pearsonr
 
 from octobert.analysis.authors import read_authors_words
 from octobert.data.records import Caption, Phrase, Picture
@@ -38,13 +38,22 @@ def test_a_true_null_is_rejected_about_5_percent_of_the_time(monkeypatch):
     assert np.mean([(holm(fit["p"]) < 0.05).any() for fit in fits]) < 0.1
 
 
+def test_seeds_that_disagree_widen_the_interval_and_the_p_value_follows():
+    rng = np.random.default_rng(0)
+    x = pd.DataFrame({"x": rng.normal(size=100)})
+    for slopes, significant in [((1, 1.1, 0.9), True), ((0.1, 1, 1.9), False)]:
+        seeds = pd.DataFrame({s: s * x["x"] + rng.normal(0, 0.1, 100) for s in slopes})
+        fit = drop_one_tests(x, seeds).loc["x"]
+        assert (fit["p"] < 0.05) == (fit["low"] > 0) == significant
+
+
 def test_the_test_and_the_inflation_worked_by_hand():
     x, y = pd.DataFrame({"x": [1.0, 2, 3, 4, 5]}), pd.Series([1.0, 3, 2, 5, 4])  # r = 0.8
     beta, p, vif, n, low, high = drop_one_tests(x, y).loc["x"]
     margin = 3.182 * 0.6 / 3**0.5 * y.std()  # t with 3 degrees of freedom, for r = 0.8
     assert (low, high) == pytest.approx((beta - margin, beta + margin), abs=1e-3)
     assert (beta, vif, n) == pytest.approx((0.8 * y.std(), 1, 5))
-    assert p == pytest.approx(chi2.sf(-5 * math.log(1 - 0.8**2), 1))
+    assert p == pytest.approx(pearsonr(x["x"], y).pvalue)
     assert holm(pd.Series([0.01, np.nan, 0.04])).tolist() == pytest.approx(
         [0.02, np.nan, 0.04], nan_ok=True
     )

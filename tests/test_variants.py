@@ -6,7 +6,6 @@ import math
 import pytest
 import torch
 from conftest import PAPER_WIRING
-from octobert.report.counts import count_data, count_parameters
 from transformers import AutoModelForMaskedLM
 
 from octobert.config import load_profile
@@ -16,6 +15,7 @@ from octobert.evaluation.cloze import cloze_batch, run_model
 from octobert.evaluation.metrics import iou_all, iou_any
 from octobert.evaluation.outside import read_outside, write_tests
 from octobert.evaluation.unigram import kl_bits
+from octobert.experiments.sizes import count_data, count_parameters
 from octobert.model.base import as_corners
 from octobert.model.baselines.detector import Detr
 from octobert.model.files import own_weights, read_model, save_model
@@ -200,7 +200,7 @@ def test_kl_is_probed_at_log_spaced_steps(new_study):
     ]
     study = new_study(BRIEF | {"training.rate": 1e-9})
     curve = study.train("octobert").probes()["unigram_kl"]
-    assert curve.index.tolist() == [1, 2, 3, 4, 6]
+    assert curve.index.tolist() == [1, 2, 3, 4, 5, 6]
     # An untrained head is nearly even, which is log2(V) − H(unigram) bits away.
     shares = study.token_counts[study.token_counts > 0] / study.token_counts.sum()
     even = math.log2(len(study.vocabulary)) + sum(p * math.log2(p) for p in shares)

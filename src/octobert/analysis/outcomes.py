@@ -5,7 +5,7 @@ format's version, and the settings, commit and processor that made it.
 """
 
 import shutil
-from collections.abc import Iterable
+from collections.abc import Collection
 from lzma import LZMAError
 from pathlib import Path
 from typing import Literal
@@ -61,8 +61,8 @@ def copy_outcome(source: Path, target: Path) -> None:
 
 def read_outcomes(
     experiment: str = "answers",
-    models: Iterable[str] | None = None,
-    seeds: Iterable[int] | None = None,
+    models: Collection[str] | None = None,
+    seeds: Collection[int] | None = None,
     folder: str | Path = RECORDED,
 ) -> pd.DataFrame:
     """All runs of an experiment in one table, by default those recorded on photographs.
@@ -74,8 +74,7 @@ def read_outcomes(
     known = sorted(path.name for path in folder.glob("*") if path.is_dir())
     if experiment not in known and models is None:
         raise InputError(f"{folder}: has no experiment {experiment!r}. It has {', '.join(known)}.")
-    models, seeds = (None if own is None else set(own) for own in (models, seeds))
-    tables = []
+    models, tables = [models] if isinstance(models, str) else models, []
     for path in sorted((folder / experiment).glob("[!.]*.csv.xz")):
         model, seed = path.name.split(".")[:2]
         wanted = (models is None or model in models) and (seeds is None or int(seed) in seeds)

@@ -179,7 +179,7 @@ def language_rows(study: Study, **about: int) -> list[pd.DataFrame]:
     return [
         table_row(study, "language-model", released, vocabulary=len(study.tokeniser)),
         table_row(study, "language-model-narrow", narrow, **about),
-        per_test(study, "analysis", analysed, row=variant, **about),
+        per_test(study, "analysis", analysed, None, row=variant, **about),
     ]
 
 

@@ -63,7 +63,7 @@ def planned_runs(profile: Profile, study: Study | None = None) -> pd.DataFrame:
         model = study.untrained(variant) if study else build_model(settings, None)
         return 4e-9 * sum(p.numel() for p in model.parameters() if p.requires_grad)
 
-    rows = {}
+    rows: dict[object, dict[str, object]] = {}
     for task in (task for group in plan(profile) for task in group):
         for run in _runs_of(task, profile):
             changes = run.changes | {"seed": task.seed}

@@ -119,7 +119,8 @@ def invented_words(study: Study, variant: str) -> pd.DataFrame:
     gova, settings, model = study.gova, study.profile.fast_mapping, study.teachable(variant)
     seen, most = CachedTests(model, gova.seen_tests, set(), study.features), max(settings.shots)
     answers = np.array([test.word for test in seen.tests])
-    before, trials = np.mean([own.rank == 1 for own in seen.take(model)]), []
+    before = np.mean([own.rank == 1 for own in seen.take(model)])
+    trials: list[tuple[str, float, float, float]] = []
     for word in gova.seen:
         shots = list({test.picture: test for test in gova.validation if test.word == word}.values())
         if len(shots) >= most and word in answers and len(trials) < settings.synonyms:

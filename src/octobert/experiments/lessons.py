@@ -11,6 +11,7 @@ from octobert.data.keys import clozes_key
 from octobert.data.records import Cloze
 from octobert.evaluation.cloze import answer, answer_rows, as_asked
 from octobert.evaluation.controls import wrong_pictures
+from octobert.evaluation.predictions import Prediction
 from octobert.evaluation.scoring import score
 from octobert.experiments.answers import per_test
 from octobert.few_shot.learner import FewShotLearner
@@ -31,7 +32,8 @@ def _tried(
     """Log G-PPL after a lesson on each group of tuning `words`: theirs, and on validation."""
     gova, few = learner.study.gova, learner.study.profile.few_shot
     (steps, rate, mask_rate), kept = settings, spread(gova.validation, few.seen_sample)
-    old, new = [], []
+    old: list[Prediction] = []
+    new: list[Prediction] = []
     for group in words:
         pairs = first_pairs(gova.tuning_shots, group, min(few.shots))
         tests = [test for test in gova.tuning_tests if test.word in group]

@@ -106,9 +106,9 @@ class Task(NamedTuple):
             for name in dotted.split("."):
                 value = value.get(name)
             parts.append(map_leaves(value, without_folder))
-        for name in (self.model, parent_of(self.model)):
-            if name in variant_names(profile):
-                own = variant_profile(profile.changed({"seed": self.seed}), str(name))
+        for model in (self.model, parent_of(self.model)):
+            if model in variant_names(profile):
+                own = variant_profile(profile.changed({"seed": self.seed}), model)
                 parts += [deciding_settings(own.seed, own.model, own.training), own.model.box_rule]
         return fingerprint(parts)
 

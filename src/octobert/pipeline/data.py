@@ -289,7 +289,7 @@ def _check_recorded(profile: Profile, allowed: bool) -> None:
 
 
 def _dotted(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, own in settings.items():
         flat |= _dotted(own, f"{prefix}{name}.") if isinstance(own, dict) else {prefix + name: own}
     return flat

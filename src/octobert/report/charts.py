@@ -47,7 +47,7 @@ def draw_curve(
 ) -> None:
     """A model's line in its own colour, with a band, or a bar if it has one point."""
     table, colour = table.sort_values(x), COLOURS[model]
-    style = {"marker": "o", "markersize": 4, "color": colour} | style
+    style = {"marker": "o", "markersize": 4, "color": colour, **style}
     axes.plot(table[x], table[metric], label=label or LABELS[model], **style)
     if len(table) == 1:
         axes.errorbar(table[x], table[metric], _errors(table, metric), fmt="none", ecolor=colour)

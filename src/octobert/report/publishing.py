@@ -43,8 +43,8 @@ def publish_results(
         elif path.name != EFFECTS:
             shutil.copy(path, target)
     demo = study.profile.name == "demo" and not (study.data or study.profile.naming.referit)
-    for path in executed:
-        if not study.live if marked(path, "recorded") else demo:
+    for path in executed if demo or not study.live else ():
+        if marked(path, "recorded") != demo:
             nbformat.write(for_readers(nbformat.read(path, 4)), root / "notebooks" / path.name)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import MaxNLocator
 
 from octobert.report.style import COLOURS, GREY, LABELS
 from octobert.report.tables import HEADINGS
@@ -22,7 +22,7 @@ def _label(axis: Axis, metric: str) -> None:
     axis.set_label_text(HEADINGS.get(metric, metric))
     if not metric.startswith("log"):
         axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
-        axis.set_major_formatter(PercentFormatter(1, decimals=None))
+        axis.set_major_formatter(lambda share, _: f"{100 * share:.3g}%")
 
 
 def draw_bars(

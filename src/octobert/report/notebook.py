@@ -148,6 +148,8 @@ def show(
     plain_log_ticks(figure)
     figure.draw_without_rendering()
     figure.set_layout_engine("none")  # the note goes below all that is drawn, which must stay put
+    for legend in figure.legends:  # or they follow the edge of the cropped picture
+        legend.set_bbox_to_anchor((0, 0, 1, 1), figure.transFigure)
     drawn = figure.get_tightbbox()
     corner = drawn.x1 / figure.get_figwidth(), (drawn.y0 - 0.05) / figure.get_figheight()
     figure.text(*corner, note, ha="right", va="top", color="grey", size=7)

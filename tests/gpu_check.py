@@ -92,7 +92,8 @@ def wiring(args):
     from octobert.report.style import use_style
     from octobert.report.tables import as_outcomes, save_csv, summarise
 
-    study = open_study(args, "wiring", {"experiments.acquisition_steps": 1})
+    changes = {"experiments.acquisition_steps": 1, "runtime.workers": 6 if args.gpu else 0}
+    study = open_study(args, "wiring", changes)
     study.train()
     own, rows = study.gova.seen_tests, []
     for step in study.profile.training.snapshot_steps:

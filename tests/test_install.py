@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 
+import pandas as pd
 import pytest
 
 from octobert.errors import InputError
@@ -36,7 +37,7 @@ def octobert(site, folder, *arguments, **variables):
 
 def test_the_wheel_holds_every_module_notebook_and_profile(site):
     def files(folder):
-        kinds = (".py", ".ipynb", ".yml", ".csv", ".md", ".safetensors")
+        kinds = (".py", ".ipynb", ".yml", ".csv", ".md", ".jpg", ".safetensors")
         return {p.relative_to(folder) for p in folder.rglob("[!.]*") if p.suffix in kinds}
 
     assert files(ROOT / "src" / "octobert") <= files(site / "octobert")
@@ -49,6 +50,19 @@ def test_it_reproduces_into_the_callers_folder(site, tmp_path):
     done = octobert(site, tmp_path, "reproduce", "--profile", "smoke", "--only", "00")
     assert done.returncode == 0, done.stderr
     assert (tmp_path / "runs" / "smoke" / "figures" / "table_5.csv").exists()
+
+
+def test_it_recomputes_the_recorded_study_with_no_data_and_no_network(site, tmp_path):
+    arguments = ["reproduce", "--profile=flickr-cpu", "--only=03"]
+    offline = {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path / "empty")}
+    done = octobert(site, tmp_path, *arguments, **offline)
+    assert done.returncode == 0 and "trains nothing" in done.stderr, done.stderr
+    assert not (tmp_path / "runs" / "flickr-cpu" / "models").exists()
+    ours, committed = (
+        pd.read_csv(root / "word_classes.csv")
+        for root in (tmp_path / "runs/flickr-cpu/figures", ROOT / "figures/flickr-cpu")
+    )
+    pd.testing.assert_frame_equal(ours, committed, rtol=1e-3)
 
 
 def test_it_predicts_with_the_shipped_model(site, tmp_path):

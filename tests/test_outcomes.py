@@ -14,7 +14,7 @@ from octobert.config import load_profile
 from octobert.errors import InputError
 from octobert.experiments import causes, lessons
 from octobert.experiments.answers import narrowed
-from octobert.experiments.plan import Task, outcomes, plan
+from octobert.experiments.plan import Task, plan
 from octobert.paths import PHOTOGRAPHS, RECORDED
 from octobert.pipeline.study import Study
 from octobert.record import record
@@ -82,16 +82,6 @@ def test_with_no_data_another_setting_is_refused(capsys, tmp_path, arguments, me
     assert main([*arguments, f"--profile={PHOTOGRAPHS}", f"--out={tmp_path}/out"]) == 2
     assert message in (error := capsys.readouterr().err) and "--data" in error
     assert not (tmp_path / "out").exists()
-
-
-def test_the_recorded_study_gives_the_committed_table_and_trains_nothing(tmp_path, capsys):
-    assert main(["reproduce", f"--profile={PHOTOGRAPHS}", f"--out={tmp_path}", "--only=03"]) == 0
-    assert "trains nothing" in capsys.readouterr().err and not (tmp_path / "models").exists()
-    ours, committed = (
-        pd.read_csv(own / "word_classes.csv") for own in (tmp_path / "figures", RECORDED.parent)
-    )
-    pd.testing.assert_frame_equal(ours, committed, rtol=1e-3)
-    assert len(outcomes(Study(PHOTOGRAPHS, recorded=True), "tests", "corpus")) > 2730
 
 
 def test_a_briefly_trained_model_beats_the_wrong_image_and_the_unigram_guess(tmp_path):

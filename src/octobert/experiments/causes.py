@@ -79,9 +79,10 @@ def causes(study: Study, variant: str) -> pd.DataFrame:
         ("learn", "wrong-pictures"): learned(wrong, Method()),
         ("learn", "right-pictures"): learned(right, Method()),
     }
-    return pd.concat(
-        examine(study, *own).assign(
-            learner=name, given=given, shots=count * given.endswith("pictures")
-        )
-        for (name, given), own in conditions.items()
-    )
+    tables = []
+    for (name, given), (maker, make) in conditions.items():
+        shared = maker in (untaught, learner.key(lesson))  # with `multi_class`, which has them all
+        after = examine(study, maker, make, seen=shared).query("split == 'unseen'")
+        shots = count if given.endswith("pictures") else 0
+        tables.append(after.assign(learner=name, given=given, shots=shots))
+    return pd.concat(tables)

@@ -107,21 +107,21 @@ def one_class(study: Study, variant: str) -> pd.DataFrame:
     return pd.concat(tables)
 
 
-def examine(study: Study, maker: object, make: Callable[[], Model]) -> pd.DataFrame:
-    """All tests after a lesson, with a new word's rank among the new words alone.
+def examine(
+    study: Study, maker: object, make: Callable[[], Model], seen: bool = True
+) -> pd.DataFrame:
+    """The tests after a lesson, with a new word's rank among the new words alone.
 
     That is `new_rank` with its own picture, and `new_rank_wrong_image` with another test's.
     """
-    tests = study.gova.tests
+    tests = {name: own for name, own in study.gova.tests.items() if seen or name == "unseen"}
 
     def measure() -> dict[str, list[object]]:
         model = make()
-        seen, unseen = (
-            per_test(study, name, study.test(model, own)) for name, own in tests.items()
-        )
-        unseen["new_rank"] = ranks_among_new(study, model, wrong=False)
-        unseen["new_rank_wrong_image"] = ranks_among_new(study, model, wrong=True)
-        return pd.concat([seen, unseen]).to_dict("list")
+        tables = [per_test(study, name, study.test(model, own)) for name, own in tests.items()]
+        tables[-1]["new_rank"] = ranks_among_new(study, model, wrong=False)
+        tables[-1]["new_rank_wrong_image"] = ranks_among_new(study, model, wrong=True)
+        return pd.concat(tables).to_dict("list")
 
     key = fingerprint(maker, *map(clozes_key, tests.values()))
     return pd.DataFrame(cached(study.cache / "lessons" / f"{key}.json", measure))

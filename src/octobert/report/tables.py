@@ -81,7 +81,7 @@ def with_method(numbers: pd.DataFrame, text: pd.DataFrame) -> pd.DataFrame:
     """A readable table that says, in our rows, how many seeds and which box rule gave them."""
     ours = ~text.get("Source", pd.Series("", text.index)).isin(["published", THE_PAPER])
     for column, heading in (("seeds", "Seeds"), ("box_rule", "Boxes")):
-        if column in numbers and heading not in text:
+        if column in numbers and heading not in text and "verdict" not in numbers:
             values = dict.fromkeys(numbers[column].dropna())
             said = ", ".join(own if isinstance(own, str) else whole(own) for own in values)
             text = text.assign(**{heading: ours.map({True: said, False: ""}).to_numpy()})

@@ -72,16 +72,17 @@ def reproduce(study: Study, only: Sequence[str] = (), publish: bool = False) -> 
         executions = NotebookCache(study, _checked_inputs(study))
         record = _provenance(study)
         for notebook in notebooks:
+            before = files_in(study.figures)
             try:
                 _execute(study, notebook, executions, bool(only))
+                results, ended = executions.results(notebook), [_executed(study, notebook)]
             except NotRecorded as error:
                 if only:
                     raise
-                print(f"Skipped {notebook.name}. {error}", file=sys.stderr)
-                continue
+                print(f"Skipped the rest of {notebook.name}. {error}", file=sys.stderr)
+                results, ended = _written_since(study, before), []
             if publish:  # each as it ends, since a later one may take hours or fail
-                results = shareable_results(study, executions.results(notebook))
-                publish_results(study, results, [_executed(study, notebook)])
+                publish_results(study, shareable_results(study, results), ended)
         _conclude(study, executions, record)
         if publish:
             publish_results(study, [study.figures / "run.json"], [])
@@ -109,8 +110,11 @@ def _execute(study: Study, notebook: Path, executions: NotebookCache, forced: bo
     target.parent.mkdir(parents=True, exist_ok=True)
     before, started = files_in(study.figures), time.monotonic()
     execute(notebook, target, parameters)
-    written = [path for path, _ in files_in(study.figures).items() - before.items()]
-    executions.enter(notebook, sorted(written), time.monotonic() - started)
+    executions.enter(notebook, _written_since(study, before), time.monotonic() - started)
+
+
+def _written_since(study: Study, before: dict[Path, int]) -> list[Path]:
+    return sorted(path for path, _ in files_in(study.figures).items() - before.items())
 
 
 def _conclude(study: Study, executions: NotebookCache, record: dict[str, Any]) -> None:

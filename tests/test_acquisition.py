@@ -40,6 +40,12 @@ def test_wordbanks_entries_become_words(tmp_path):
         read_wordbank(path)
 
 
+def test_ages_with_no_words_are_refused(tmp_path):
+    (path := tmp_path / "ages.csv").write_text("Word,Rating.Mean\n,4.15\n,2.9\n")
+    with pytest.raises(InputError, match="ages.csv: holds no words"):
+        read_adult_ages(path)
+
+
 def test_the_files_as_they_are_downloaded():
     folder = folder_in("OCTOBERT_NORMS")
     whole, ours = (

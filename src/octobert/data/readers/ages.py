@@ -33,13 +33,12 @@ def read_adult_ages(path: str | Path) -> pd.Series:
 def _numbers(path: str | Path, rows: Iterable[Row], most: float) -> pd.DataFrame:
     """The cells after each row's word. They lie between 0 and `most`, or are missing."""
     cells = pd.DataFrame.from_dict(dict(rows), orient="index").map(str.lower)
-    if cells.empty:
+    if cells.empty or not cells[0].any():
         raise InputError(f"{path}: holds no words")
     words = cells.pop(0)
     table = cells.replace(",", ".", regex=True).apply(pd.to_numeric, errors="coerce")
-    if len(
-        bad := cells.where(~((table >= 0) & (table <= most) | cells.isin(MISSING))).stack().dropna()
-    ):
+    fine = (table >= 0) & (table <= most) | cells.isin(MISSING)
+    if len(bad := cells.where(~fine).stack().dropna()):
         line = bad.index[0][0]
         raise InputError(f"{path}, line {line}: {bad.iloc[0]!r} is no number from 0 to {most}")
     return table.set_axis(pd.Index(words, name="word"))

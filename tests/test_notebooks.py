@@ -37,7 +37,8 @@ def test_the_report_is_linked_and_needs_no_network(tmp_path):
     assert len(pages) == len(NOTEBOOKS) + 1 and not pages[index].xpath("//b")
     for path, page in pages.items():
         assert not page.xpath("//script | //link | //img[not(starts-with(@src, 'data:'))]")
-        assert all((path.parent / unquote(target)).exists() for target in page.xpath("//a/@href"))
+        targets = page.xpath("//a/@href[not(starts-with(., 'http'))]")
+        assert not [own for own in targets if not (path.parent / unquote(own)).exists()]
         prose = "".join(page.xpath("//p//text() | //li//text() | //math//text()"))
         assert not re.search(r"\$|\\[a-z]", prose), path.name
     assert sum(len(page.xpath("//math[@display='block']")) for page in pages.values()) > 10

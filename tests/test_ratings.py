@@ -114,14 +114,13 @@ def test_notebook_07_regresses_on_the_one_scale_of_a_file(tmp_path):
     rng, words = np.random.default_rng(0), [f"w{n}" for n in range(60)]
     table = pd.DataFrame(rng.uniform(1, 5, (60, 3)), words, ["Conc.M", "box_size", "log_ppl"])
     table["Conc.M"].iloc[1:].to_csv(path := tmp_path / "one.txt", sep="\t", index_label="Word")
-    said = []
+    said, counted = [], table[["box_size"]]
     names = notebook_definitions("07") | {
         "settings": SimpleNamespace(ratings=path),
         "study": Mock(),
         "words": words,
-        "tests": [],
-        "corpus_predictors": lambda *_: table[["box_size"]].copy(),
-        "score_words": lambda _: table,
+        "outcomes": lambda *_: counted.assign(captions="pre-training").reset_index(names="word"),
+        "word_scores": lambda *_: pd.concat({0: table}, axis=1).swaplevel(axis=1),
         "say": said.append,
     }
     cells = json.loads((ROOT / "notebooks/07_predictors.ipynb").read_bytes())["cells"]
@@ -129,7 +128,7 @@ def test_notebook_07_regresses_on_the_one_scale_of_a_file(tmp_path):
     fit = names["drop_one_tests"](names["predictors"], table["Conc.M"] + rng.normal(0, 0.1, 60))
     assert list(fit.index) == ["concreteness", "language_log_ppl", "box_size"]
     assert fit.loc["concreteness", "beta"] == pytest.approx(table["Conc.M"].std(), abs=0.1)
-    assert set(fit["n"]) == {59} and said[0].startswith("The file rates concreteness.")
+    assert set(fit["n"]) == {59} and said[0].startswith("The ratings are of concreteness. 1 ")
 
 
 def test_the_real_files_are_read():

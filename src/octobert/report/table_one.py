@@ -100,8 +100,8 @@ def in_brief(path: Path) -> str:
     table = pd.read_csv(path, dtype={"label": str, "source": str})
     main = readable(table.filter(regex="(?<!_low)(?<!_high)$"))
     main = main.assign(
-        Source=main["Source"].replace("published", "the paper").str[:10],
-        Model=main["Model"].str[:31],
+        Source=main["Source"].replace("published", "the paper").str[:12],
+        Model=main["Model"].str[:29],
     )
     columns = ["Words", "Source", "Model", "Steps", "G-HR@1", "HR@1", "log PPL", "All-IoU"]
     return main[columns].to_string(index=False)

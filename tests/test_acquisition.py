@@ -29,6 +29,12 @@ def test_a_curve_that_never_gets_there_has_no_age(curve):
     assert np.isnan(crossing(STEPS[: len(curve)], curve, 5))
 
 
+def test_a_word_that_grows_less_likely_is_not_acquired():
+    curve = sigmoid(STEPS, 4, 8, 2, 0.3)
+    assert np.isnan(crossing(STEPS, curve, 6))
+    assert crossing(STEPS, curve, 6, rising=True) == pytest.approx(2)
+
+
 def test_wordbanks_entries_become_words(tmp_path):
     rows = {"chicken (animal)": 0.2, "Chicken (food)": 0.4, "soda/pop": 0.5, "daddy*": 1}
     lines = [HEADER, *(entry + f",{share}" * 15 for entry, share in rows.items())]

@@ -74,7 +74,7 @@ def reproduce(study: Study, only: Sequence[str] = (), publish: bool = False) -> 
         for notebook in notebooks:
             before = files_in(study.figures)
             try:
-                _execute(study, notebook, executions, bool(only))
+                _execute(study, notebook, executions, before, bool(only))
                 results, ended = executions.results(notebook), [_executed(study, notebook)]
             except NotRecorded as error:
                 if only:
@@ -94,7 +94,9 @@ def _executed(study: Study, notebook: Path) -> Path:
     return study.results / "notebooks" / notebook.name
 
 
-def _execute(study: Study, notebook: Path, executions: NotebookCache, forced: bool) -> None:
+def _execute(
+    study: Study, notebook: Path, executions: NotebookCache, before: dict[Path, int], forced: bool
+) -> None:
     target = _executed(study, notebook)
     forced = forced or marked(notebook, "always_run") or not target.exists()
     if not forced and executions.is_current(notebook):
@@ -108,7 +110,7 @@ def _execute(study: Study, notebook: Path, executions: NotebookCache, forced: bo
     }
     executions.forget(notebook)
     target.parent.mkdir(parents=True, exist_ok=True)
-    before, started = files_in(study.figures), time.monotonic()
+    started = time.monotonic()
     execute(notebook, target, parameters)
     executions.enter(notebook, _written_since(study, before), time.monotonic() - started)
 

@@ -6,6 +6,7 @@ import shutil
 import pandas as pd
 import pytest
 import torch
+from filelock import FileLock
 
 from octobert import read_outcomes, score_differences
 from octobert.analysis.outcomes import origin_of, outcome_file
@@ -43,6 +44,19 @@ def test_losing_the_runs_costs_only_the_model_in_hand(new_study, tmp_path):
     assert [task.experiment for task in again] == ["answers", "sizes"]
     with pytest.raises(InputError, match="--only octobrt: no such"):
         record(study, kept, ["octobrt"])
+
+
+def test_a_process_locks_only_what_it_wants_and_says_what_it_passes_over(
+    new_study, tmp_path, capsys
+):
+    study, only = new_study(BRIEF), ["text-only", "sizes"]
+    shutil.rmtree(study.cache / "locks", ignore_errors=True)
+    record(study, tmp_path / "first", only)
+    locks = list((study.cache / "locks").iterdir())
+    assert len(locks) == 2  # the corpus's and that model's
+    with FileLock(locks[0]), FileLock(locks[1]):
+        assert record(study, tmp_path / "second", only) == []
+    assert "Another process has text-only, seed 0" in capsys.readouterr().err
 
 
 def test_a_damaged_or_newer_outcome_is_named(tmp_path):

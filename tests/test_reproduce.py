@@ -2,6 +2,7 @@
 
 import json
 import os
+from functools import partial
 
 import nbformat
 import pandas as pd
@@ -71,6 +72,22 @@ def test_a_failure_names_its_cell_and_finished_notebooks_are_not_run_again(
     (tmp_path / "out" / "figures" / "result.csv").unlink()
     assert runs() == 2
     assert runs("--seed=1") == 3
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_notebook_whose_last_runs_are_not_recorded_publishes_its_first_figures(
+    tmp_path, monkeypatch, capsys
+):
+    monkeypatch.setattr(reproduce, "ROOT", tmp_path)
+    monkeypatch.setattr(reproduce, "publish_results", partial(publish_results, root=tmp_path))
+    (folder := tmp_path / "notebooks").mkdir()
+    stops = "from octobert.errors import NotRecorded\nraise NotRecorded('No such run.')"
+    write_notebook(path := folder / "00_first.ipynb", WRITES + stops)
+    before = path.read_text()
+    assert main(["reproduce", "--profile=flickr-cpu", f"--out={tmp_path}/out", "--publish"]) == 0
+    assert "Skipped the rest of 00_first.ipynb. No such run." in capsys.readouterr().err
+    assert (tmp_path / "figures" / "flickr-cpu" / "result.csv").read_text() == "x"
+    assert path.read_text() == before
 
 
 STOPS_SLOWLY = """

@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -33,8 +32,14 @@ def record(study: Study, folder: str | Path | None = None, only: Sequence[str] =
     for group in groups:
         wanted = [task for task in group if task.experiment in experiments and task.model in models]
         wanted = group if group[0].model == "corpus" else wanted
-        lock = FileLock(locks / fingerprint(group[0]), timeout=0)
-        with suppress(Timeout), lock:
+        if not wanted:  # holding its lock, however briefly, could make another process pass it over
+            continue
+        try:
+            held = FileLock(locks / fingerprint(group[0]), timeout=0).acquire()
+        except Timeout:
+            print("Another process has {1}, seed {2}".format(*wanted[0]), file=sys.stderr)
+            continue
+        with held:
             for task in _to_do(study, group, wanted, folder):
                 print("{} of {}, seed {}".format(*task), file=sys.stderr)
                 measure(study, task)

@@ -1,6 +1,6 @@
 """The text-only baseline: a released RoBERTa with its own word head."""
 
-from torch import nn
+from torch import Tensor, nn
 from transformers import AutoModelForMaskedLM
 
 from octobert.data.batches import Batch
@@ -14,7 +14,7 @@ from octobert.settings import ModelSettings
 
 
 class LanguageModel(Model):
-    """It computes what transformers' own class does, but logits only where a token is hidden."""
+    """It computes what transformers' own class does, but ends only where a token is hidden."""
 
     def __init__(self, settings: ModelSettings) -> None:
         super().__init__(settings)
@@ -27,6 +27,16 @@ class LanguageModel(Model):
         self.word_head.output = head.decoder  # tied to the embeddings
 
     def forward(self, batch: Batch) -> Output:
-        encoded = self.text_encoder.roberta(batch.ids, attention_mask=padding_bias(batch.is_token))
-        hidden = encoded.last_hidden_state.flatten(0, 1)[batch.hidden]
+        roberta, bias = self.text_encoder.roberta, padding_bias(batch.is_token)
+
+        def at_hidden(states: Tensor) -> Tensor:
+            return states.flatten(0, 1)[batch.hidden]
+
+        if not roberta.encoder.layer:
+            hidden = at_hidden(roberta(batch.ids, attention_mask=bias).last_hidden_state)
+        else:  # after the last attention no token reads another, so the rest can be dropped
+            with roberta.encoder.layer[-1].attention.register_forward_hook(
+                lambda _, __, read: (at_hidden(read[0])[None], *read[1:])
+            ):
+                hidden = roberta(batch.ids, attention_mask=bias).last_hidden_state[0]
         return words_only(self.word_head(hidden), batch.ids)

@@ -172,6 +172,12 @@ def measure(study: Study, task: Task) -> None:
     store(stamp, {"key": [*key, file_hash(path)], "weights": study.weights()})
 
 
+def available(study: Study, experiment: str, model: str) -> bool:
+    """Whether `outcomes` can give it: a live study measures it, or some seed of it is recorded."""
+    files = (outcome_file(study.outcomes, *own) for own in tasks(study.profile, experiment, model))
+    return study.live or any(map(origin_of, files))
+
+
 def outcomes(study: Study, experiment: str, *models: str) -> pd.DataFrame:
     """An experiment's outcomes for some models, over the profile's seeds.
 
@@ -181,8 +187,8 @@ def outcomes(study: Study, experiment: str, *models: str) -> pd.DataFrame:
     if study.live:
         for task in wanted if "namers" in models else [Task("tests", "corpus", 0), *wanted]:
             measure(study, task)
-    for model in models if not study.live else ():
-        if not any(origin_of(outcome_file(study.outcomes, *t)) for t in wanted if t.model == model):
+    for model in models:
+        if not available(study, experiment, model):
             raise NotRecorded(
                 f"The experiment {experiment} of {model} is not recorded. Give --data."
             )

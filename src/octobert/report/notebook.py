@@ -17,8 +17,9 @@ from octobert.analysis.intervals import estimate
 from octobert.data.readers.corpus import GENERATED
 from octobert.errors import InputError
 from octobert.evaluation.predictions import Prediction
+from octobert.experiments.plan import available
 from octobert.pipeline.study import Study
-from octobert.report.style import plain_log_ticks, use_style
+from octobert.report.style import LABELS, plain_log_ticks, use_style
 from octobert.report.tables import HEADINGS, as_outcomes, format_score, save_table, with_method
 
 PARAMETERS = ("profile", "data", "out", "seed", "overrides")
@@ -43,8 +44,8 @@ def start(
         transforms += [] if study.live else [_skip_data]
     if not study.live:
         say(
-            f"**Recorded outcomes.** This reads what our runs of `{study.profile.name}` measured "
-            "on photographs, and trains nothing."
+            "**Recorded outcomes.** This reads what our runs measured on photographs, and trains "
+            f'nothing. `profile = "{study.profile.name}"` above, with no `data`, recomputes it.'
         )
     use_style(study.profile.variants)
     return study
@@ -72,6 +73,14 @@ def check_parameters(cells: Iterable[str]) -> None:
 def say(text: str) -> None:
     """A sentence whose numbers were computed, so that it stays true under every profile."""
     display(Markdown(text))
+
+
+def at_hand(study: Study, *models: str) -> list[str]:
+    """The models whose answers a notebook can have. It names those that it must do without."""
+    kept = [model for model in models if available(study, "answers", model)]
+    if missing := [LABELS.get(model, model) for model in models if model not in kept]:
+        say(f"**Not recorded, and so left out below:** {'; '.join(missing)}.")
+    return kept
 
 
 def verdict(gain: pd.Series) -> str:

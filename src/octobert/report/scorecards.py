@@ -12,7 +12,6 @@ from octobert.report.tables import THE_PAPER
 from octobert.storage import fingerprint, read_text
 
 PUBLISHED = ROOT / "figures"
-EARLIER = "flickr-light"  # release 0.1's study, which stands in for a table not yet recorded
 # The sections of a profile that a notebook's claims depend on, besides the corpus's.
 _TRAINING = {"checkpoint", "gova", "model", "training"}
 SECTIONS = {
@@ -97,9 +96,8 @@ def show_on_photographs(study: Study, table: str, having: Iterable[str] = ()) ->
 
     With `having`, only the rows that have one of those cells.
     """
-    paths = (PUBLISHED / profile / f"{table}.md" for profile in (PHOTOGRAPHS, EARLIER))
-    path, wanted = next((path for path in paths if path.exists()), None), set(having)
-    if study.profile.name == PHOTOGRAPHS or path is None:
+    path, wanted = PUBLISHED / PHOTOGRAPHS / f"{table}.md", set(having)
+    if study.profile.name == PHOTOGRAPHS or not path.exists():
         return
     head, rule, *rows = read_text(path).splitlines()
     lines = [head, rule]
@@ -107,7 +105,4 @@ def show_on_photographs(study: Study, table: str, having: Iterable[str] = ()) ->
         cells = {cell.strip() for cell in row.split("|")}
         if not cells & {"published", THE_PAPER} and (cells & wanted or not wanted):
             lines.append(row)
-    about = f"`{PHOTOGRAPHS}`"
-    if path.parent.name == EARLIER:
-        about = f"release 0.1, whose weaker `{PHOTOGRAPHS}` is now `{EARLIER}`"
-    say(f"The same table on photographs, as recorded with {about}:\n\n" + "\n".join(lines))
+    say(f"The same table on photographs, as recorded with `{PHOTOGRAPHS}`:\n\n" + "\n".join(lines))

@@ -19,6 +19,7 @@ from octobert.experiments.plan import Task, plan
 from octobert.paths import PHOTOGRAPHS, RECORDED
 from octobert.pipeline.study import Study
 from octobert.record import record
+from octobert.report import notebook
 
 BRIEF = {"training.steps": 4}
 
@@ -96,6 +97,19 @@ def test_with_no_data_another_setting_is_refused(capsys, tmp_path, arguments, me
     assert main([*arguments, f"--profile={PHOTOGRAPHS}", f"--out={tmp_path}/out"]) == 2
     assert message in (error := capsys.readouterr().err) and "--data" in error
     assert not (tmp_path / "out").exists()
+
+
+def test_a_notebook_names_the_rivals_that_are_not_recorded(smoke, monkeypatch, tmp_path):
+    monkeypatch.setattr(notebook, "say", (said := []).append)
+    assert notebook.at_hand(smoke, "octobert", "localiser") == ["octobert", "localiser"]
+    assert not said
+    shutil.copytree(
+        RECORDED / "answers", tmp_path / "answers", ignore=shutil.ignore_patterns("localiser.*")
+    )
+    monkeypatch.setattr(Study, "outcomes", tmp_path)
+    recorded = Study(PHOTOGRAPHS, out=tmp_path / "out", recorded=True)
+    assert notebook.at_hand(recorded, "octobert", "localiser") == ["octobert"]
+    assert said[0].endswith("left out below:** Localiser alone.")
 
 
 def test_a_briefly_trained_model_beats_the_wrong_image_and_the_unigram_guess(tmp_path):

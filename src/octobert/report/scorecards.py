@@ -52,7 +52,7 @@ def own_effects(study: Study) -> pd.DataFrame:
 
 def format_effect(row: pd.Series, name: str = "effect") -> str:
     scale, digits = (100, 1) if row["unit"] == "points" else (1, 2)
-    return "" if pd.isna(row[name]) else f"{row[name] * scale:+.{digits}f}"
+    return "" if pd.isna(row[name]) else f"{row[name] * scale:+z.{digits}f}"
 
 
 def claims_table(cards: Mapping[str, pd.DataFrame]) -> pd.DataFrame:

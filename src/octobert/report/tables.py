@@ -69,7 +69,7 @@ def format_score(row: pd.Series, metric: str) -> str:
     """A rate in percent, a logarithm or a cosine, followed by its interval if it has one."""
     scale, digits = (1, 2) if metric.startswith(("log", "among", "gold", "errors")) else (100, 1)
     numbers = (row.get(metric + end) for end in ("", "_low", "_high"))
-    value, low, high = ("" if pd.isna(x) else f"{x * scale:.{digits}f}" for x in numbers)
+    value, low, high = ("" if pd.isna(x) else f"{x * scale:z.{digits}f}" for x in numbers)
     return f"{value} [{low}, {high}]" if low else value
 
 

@@ -11,7 +11,7 @@ from octobert.report.notebook import check_parameters, compare, show
 from octobert.report.publishing import publish_results, shareable_results
 from octobert.report.style import use_style
 from octobert.report.table_one import table_rows, update_table_1
-from octobert.report.tables import format_score, save_table
+from octobert.report.tables import as_outcomes, format_score, save_table
 
 
 def test_figures_of_real_photographs_are_never_published(tmp_path):
@@ -94,3 +94,18 @@ def test_a_verdict_knows_which_way_is_better(monkeypatch):
         for pair in ((good, bad), (bad, good), (good, good)):
             compare("?", *pair, metric)
     assert [text.split("**")[1] for text in said] == ["Yes", "No, the reverse", "Not shown"] * 2
+
+
+def test_a_comparison_names_its_seeds_and_uses_only_those_of_both(monkeypatch):
+    said = []
+    monkeypatch.setattr(notebook, "say", said.append)
+    good, bad = as_outcomes(answers(1, -1)), as_outcomes(answers(2, -2))
+    three = pd.concat([good, bad.assign(seed=1), bad.assign(seed=2)])
+    assert compare("?", three, bad, "log_ppl")["value"] == pytest.approx(-1)
+    compare("?", three, three, "log_ppl")
+    compare("?", good, bad, "log_ppl")
+    assert [text.rpartition("]")[2] for text in said] == [
+        ", in 1 of 3 seeds.",
+        ", over 3 seeds.",
+        ".",
+    ]

@@ -98,17 +98,20 @@ def compare(
     """Say whether `first` is better than `second`, and return the paired difference.
 
     Each is some outcomes or predictions. The metric is one of GOVA's, or a column to average.
+    Only the seeds that both have take part.
     """
     a, b = (own if isinstance(own, pd.DataFrame) else as_outcomes(own) for own in (first, second))
+    either = len({*a["seed"], *b["seed"]})
     a, b = a[a["seed"].isin(b["seed"])], b[b["seed"].isin(a["seed"])]
-    columns = [metric] if metric in a else []
-    difference = estimate(a, b, columns).loc[metric].rename(a["seed"].nunique())
+    columns, both = [metric] if metric in a else [], a["seed"].nunique()
+    seeds = f", in {both} of {either} seeds" if both < either else f", over {both} seeds"
+    difference = estimate(a, b, columns).loc[metric].rename(both)
     gain = -difference if metric.startswith("log") else difference
     ours, theirs = (format_score(estimate(x, None, columns)["value"], metric) for x in (a, b))
     ends = difference.set_axis([metric, f"{metric}_low", f"{metric}_high"])
     say(
         f"{question} **{verdict(gain)}**: {HEADINGS.get(metric, metric)} {ours} against {theirs}, "
-        f"a difference of {format_score(ends, metric)}."
+        f"a difference of {format_score(ends, metric)}{seeds * (either > 1)}."
     )
     return difference
 

@@ -121,7 +121,7 @@ class StudyData:
             return note_crowded(read_corpus(self.data), self.profile.model)
         if self.profile.world is None:
             raise NotRecorded("This needs the photographs, which are not recorded. Give --data.")
-        with self._building():
+        with self._building("world"):
             return generate_world(self.profile.world, self.cache)
 
     @cached_property
@@ -130,7 +130,7 @@ class StudyData:
         present = [caption for caption in self.corpus.captions if caption.picture.path]
         if not present:
             raise InputError(f"{self.data}: none of the annotated photographs is there")
-        with self._building():
+        with self._building("tags"):
             return tag_captions(present, self.cache)
 
     @cached_property
@@ -185,7 +185,7 @@ class StudyData:
         cache = self._features.setdefault(eyes, cache_for(self.cache, settings))
         if cache and settings.sees:
             wanted = [c.picture for c in self.captions] if pictures is None else pictures
-            with self._building():
+            with self._building(cache.folder.name):
                 cache.fill(wanted, self.device, self.profile.runtime.micro_batch)
         return cache
 
@@ -258,16 +258,16 @@ class StudyData:
         finally:
             lock.release()
 
-    def _building(self) -> FileLock:
-        """Processes that share `out` take turns, and the later ones find the work done."""
-        return self._lock(self.cache)
+    def _building(self, *what: object) -> FileLock:
+        """Processes that need the same thing take turns, and the later ones find the work done."""
+        return self._lock(self.cache / "locks", f"{fingerprint(*what)}.lock")
 
-    def _lock(self, folder: Path) -> FileLock:
+    def _lock(self, folder: Path, name: str = ".lock") -> FileLock:
         try:
             folder.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise InputError(f"{self.out}: cannot write there ({error.strerror})") from error
-        return FileLock(folder / ".lock")
+        return FileLock(folder / name)
 
 
 def _check_recorded(profile: Profile, allowed: bool) -> None:

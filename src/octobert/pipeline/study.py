@@ -102,7 +102,7 @@ class Study(StudyData):
         features = self.features_for(profile.model, [own.picture for own in self.examples])
         if profile.training.mask_patterns:
             stream = Stream(self.examples, profile, features)
-            with self._building():
+            with self._building(profile.model.text, profile.training.mask_groundable):
                 stream.fill(self.device)
         processes = count_processes(profile.runtime)
         if processes > 1 and not under_torchrun():
@@ -280,7 +280,7 @@ class Study(StudyData):
         if run.finished and not self.run(parent).folder.exists():
             return
         start, record = self._weights_key(parent, step), run.folder / "start.json"
-        with self._building():
+        with self._building(run.key):
             if (before := fetch(record)) not in (None, start):
                 aside = mkdtemp(prefix=f"{run.folder.name}-superseded-", dir=run.folder.parent)
                 run.folder.replace(aside)

@@ -35,6 +35,7 @@ training:
 
 runtime:
   processes: 1
+  jobs: 2                   # such small models gain little from a second thread
   log_every: 20
   validate_every: 300
   checkpoint_every: 300

@@ -106,6 +106,7 @@ training:
 runtime:                    # a run resumes across changes to these
   device: auto              # or cpu, cuda
   processes: auto           # on this machine; auto is one per GPU, which is also the most
+  jobs: 1                   # on a CPU, how many models `reproduce` trains and tests side by side
   micro_batch: 16           # captions per forward pass; gradients accumulate up to the batch
   workers: 4                # processes that read images ahead, per trainer
   compile: false            # torch.compile the transformer layers

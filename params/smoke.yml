@@ -20,7 +20,7 @@ model:
 
 training: {steps: 40, batch_size: 16}
 
-runtime: {log_every: 5, validate_every: 20, checkpoint_every: 20}
+runtime: {jobs: 1, log_every: 5, validate_every: 20, checkpoint_every: 20}
 
 experiments: {fine_tune_steps: 2, fine_tune_rounds: 2, onset_schedule: 0.2, shorter: [0.2],
               acquisition_steps: 5, acquisition_tests: 2}

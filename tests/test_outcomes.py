@@ -6,7 +6,7 @@ import shutil
 import pandas as pd
 import pytest
 import torch
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
 from octobert import read_outcomes, score_differences
 from octobert.analysis.outcomes import origin_of, outcome_file
@@ -15,10 +15,10 @@ from octobert.config import load_profile
 from octobert.errors import InputError
 from octobert.experiments import causes, lessons
 from octobert.experiments.answers import narrowed
-from octobert.experiments.plan import Task, plan
+from octobert.experiments.plan import Task, outcomes, plan
 from octobert.paths import PHOTOGRAPHS, RECORDED
 from octobert.pipeline.study import Study
-from octobert.record import record
+from octobert.record import record, record_side_by_side
 from octobert.report import notebook
 
 BRIEF = {"training.steps": 4}
@@ -58,6 +58,26 @@ def test_a_process_locks_only_what_it_wants_and_says_what_it_passes_over(
     with FileLock(locks[0]), FileLock(locks[1]):
         assert record(study, tmp_path / "second", only) == []
     assert "Another process has text-only, seed 0" in capsys.readouterr().err
+
+
+def test_jobs_share_out_the_models_and_leave_a_notebook_nothing_to_measure(
+    new_study, monkeypatch, capfd
+):
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
+    study, models = new_study(BRIEF | {"runtime.jobs": 2}), ["text-only", "without-o"]
+    record_side_by_side(study, [*models, "answers"])
+    printed = capfd.readouterr().err
+    assert [printed.count(f"answers of {model}, seed 0") for model in models] == [1, 1]
+    monkeypatch.setattr("octobert.experiments.plan.write_outcome", None)
+    assert set(outcomes(study, "answers", *models)["model"]) == set(models)
+
+
+def test_filling_one_cache_does_not_hold_up_another(new_study):
+    study = new_study()
+    with study._building("text"):
+        study._building("tags").acquire(timeout=0).lock.release()
+        with pytest.raises(Timeout):
+            study._building("text").acquire(timeout=0)
 
 
 def test_a_damaged_or_newer_outcome_is_named(tmp_path):

@@ -27,6 +27,7 @@ from octobert.pipeline.execution import execute
 from octobert.pipeline.notebook_cache import NotebookCache, files_in, marked
 from octobert.pipeline.study import Study
 from octobert.pipeline.variants import variant_names
+from octobert.record import record_side_by_side
 from octobert.report.pages import write_report
 from octobert.report.publishing import publish_results, shareable_results
 from octobert.report.scorecards import own_effects
@@ -71,6 +72,8 @@ def reproduce(study: Study, only: Sequence[str] = (), publish: bool = False) -> 
         study = study.with_seed(min(study.profile.seeds, default=study.profile.seed))
         executions = NotebookCache(study, _checked_inputs(study))
         record = _provenance(study)
+        if study.live and not only and not all(map(executions.is_current, notebooks)):
+            record_side_by_side(study)
         for notebook in notebooks:
             before = files_in(study.figures)
             try:

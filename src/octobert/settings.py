@@ -320,6 +320,7 @@ class RuntimeSettings(Settings):
 
     device: Literal["auto", "cpu", "cuda"]
     processes: PositiveInt | Literal["auto"]
+    jobs: PositiveInt = 1
     micro_batch: PositiveInt
     workers: NonNegativeInt
     compile: bool

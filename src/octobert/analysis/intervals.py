@@ -25,6 +25,12 @@ def seed_interval(values: ArrayLike, margin: float = np.nan) -> pd.Series:
     return pd.Series({"value": own.mean(), "low": own.mean() - half, "high": own.mean() + half})
 
 
+def shared_seeds(*sides: pd.DataFrame) -> list[pd.DataFrame]:
+    """Each side's outcomes in the seeds that all of them have."""
+    seeds = set.intersection(*(set(side["seed"]) for side in sides))
+    return [side[side["seed"].isin(seeds)] for side in sides]
+
+
 def estimate(
     outcomes: pd.DataFrame, less: pd.DataFrame | None = None, columns: Sequence[str] = ()
 ) -> pd.DataFrame:
@@ -33,9 +39,7 @@ def estimate(
     The metrics are GOVA's, or else the means of some `columns`. A column `weight` is honoured.
     A difference uses the seeds that both sides have.
     """
-    sides = [outcomes]
-    if less is not None:
-        sides = [a[a["seed"].isin(b["seed"])] for a, b in ((outcomes, less), (less, outcomes))]
+    sides = [outcomes] if less is None else shared_seeds(outcomes, less)
     (means, influence), *rest = (_linearised(side, columns) for side in sides)
     for other_means, other in rest:
         shared = means.columns.intersection(other_means.columns)

@@ -260,7 +260,7 @@ class StudyData:
 
     def _building(self, *what: object) -> FileLock:
         """Processes that need the same thing take turns, and the later ones find the work done."""
-        return self._lock(self.cache / "locks", f"{fingerprint(*what)}.lock")
+        return self._lock(self.cache / "building", fingerprint(*what))
 
     def _lock(self, folder: Path, name: str = ".lock") -> FileLock:
         try:

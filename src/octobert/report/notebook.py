@@ -13,7 +13,7 @@ from IPython import get_ipython
 from IPython.display import HTML, Markdown, display
 from matplotlib.figure import Figure
 
-from octobert.analysis.intervals import estimate
+from octobert.analysis.intervals import estimate, shared_seeds
 from octobert.data.readers.corpus import GENERATED
 from octobert.errors import InputError
 from octobert.evaluation.predictions import Prediction
@@ -102,7 +102,7 @@ def compare(
     """
     a, b = (own if isinstance(own, pd.DataFrame) else as_outcomes(own) for own in (first, second))
     either = len({*a["seed"], *b["seed"]})
-    a, b = a[a["seed"].isin(b["seed"])], b[b["seed"].isin(a["seed"])]
+    a, b = shared_seeds(a, b)
     columns, both = [metric] if metric in a else [], a["seed"].nunique()
     seeds = f", in {both} of {either} seeds" if both < either else f", over {both} seeds"
     difference = estimate(a, b, columns).loc[metric].rename(both)

@@ -4,13 +4,14 @@ from matplotlib.figure import Figure
 
 from octobert.errors import InputError
 from octobert.evaluation.predictions import Prediction
+from octobert.paths import ROOT
 from octobert.pipeline.notebook_cache import files_in
 from octobert.pipeline.study import Study
 from octobert.report import notebook
 from octobert.report.notebook import check_parameters, compare, show
 from octobert.report.publishing import publish_results, shareable_results
 from octobert.report.style import use_style
-from octobert.report.table_one import table_rows, update_table_1
+from octobert.report.table_one import in_brief, table_rows, update_table_1
 from octobert.report.tables import as_outcomes, format_score, save_table
 
 
@@ -109,3 +110,10 @@ def test_a_comparison_names_its_seeds_and_uses_only_those_of_both(monkeypatch):
         ", over 3 seeds.",
         ".",
     ]
+
+
+def test_the_terminal_s_table_fits_and_tells_long_names_apart():
+    lines = in_brief(ROOT / "figures" / "demo" / "table_1.csv").splitlines()
+    assert max(map(len, lines)) <= 100
+    for ending in ("of the last 2)", "our vocabulary"):
+        assert sum(ending in line for line in lines) == 2  # seen and unseen

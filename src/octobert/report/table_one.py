@@ -101,7 +101,7 @@ def in_brief(path: Path) -> str:
     main = readable(table.filter(regex="(?<!_low)(?<!_high)$"))
     main = main.assign(
         Source=main["Source"].replace("published", "the paper").str[:12],
-        Model=main["Model"].str[:29],
+        Model=main["Model"].str.replace(r"^(.{14}).{2,}(.{14})$", r"\1…\2", regex=True),
     )
     columns = ["Words", "Source", "Model", "Steps", "G-HR@1", "HR@1", "log PPL", "All-IoU"]
     return main[columns].to_string(index=False)

@@ -1,12 +1,15 @@
 """RoBERTa's frozen layers: their cache, the fixed masks, and that no mask gives its word away."""
 
+from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
+import pytest
 import torch
 from conftest import fresh_model
 
 from octobert.evaluation.cloze import cloze_batch, run_model
+from octobert.features.text import TextCache
 from octobert.pipeline.variants import variant_profile
 from octobert.training.masking import mask_pattern
 from octobert.training.stream import Stream
@@ -35,6 +38,25 @@ def test_nothing_that_the_model_reads_depends_on_a_masked_word(new_study):
     assert len(ours.labels) and (ours.labels != theirs.labels).all()
     assert ours.ids.equal(theirs.ids) and ours.text_states.equal(theirs.text_states)
     assert all(map(torch.equal, run_model(model, ours), run_model(model, theirs)))
+
+
+def test_filling_waits_only_for_what_is_missing_and_does_not_repeat_it(
+    new_study, tmp_path, monkeypatch
+):
+    study, waits = new_study(CACHED), []
+    cache, inputs = TextCache(tmp_path, study.profile.model.text), [study.examples[0].ids]
+
+    @contextmanager
+    def held_by_another_process(path):
+        waits.append(path)
+        cache._compute(inputs)
+        monkeypatch.setattr("octobert.features.text.store", lambda *_: pytest.fail("repeated"))
+        yield
+
+    monkeypatch.setattr("octobert.features.text.FileLock", held_by_another_process)
+    cache.fill(inputs)
+    cache.fill(inputs)
+    assert len(waits) == 1
 
 
 def test_two_patterns_hide_each_groundable_word_once(new_study):

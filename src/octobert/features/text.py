@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from filelock import FileLock
 from numpy.typing import NDArray
 from torch.nn.utils.rnn import pad_sequence
 from tqdm import tqdm
@@ -41,18 +42,28 @@ class TextCache:
         inputs = [ids[real].numpy() for ids, real in zip(batch.ids, batch.is_token, strict=True)]
         states = [fetch(self._path(ids)) for ids in inputs]
         if any(own is None for own in states):
-            self.fill(inputs)
+            self._compute(self._missing(inputs))  # too few to wait for another process
             states = [fetch(self._path(ids)) for ids in inputs]
         padded = pad_sequence([torch.from_numpy(own) for own in states], batch_first=True)
         return batch._replace(text_states=padded)
 
-    @torch.no_grad()
     def fill(self, inputs: Iterable[Ids]) -> None:
-        """Compute what is missing or damaged. Inputs of one length go together, with no padding."""
+        """Compute what is missing or damaged. Processes take turns, so that none repeats it."""
+        if missing := self._missing(inputs):
+            self.folder.mkdir(parents=True, exist_ok=True)
+            with FileLock(self.folder / ".lock"):
+                self._compute(self._missing(missing))
+
+    def _missing(self, inputs: Iterable[Ids]) -> list[Ids]:
+        distinct = {self._path(ids): ids for ids in inputs}
+        return [ids for path, ids in distinct.items() if fetch(path) is None]
+
+    @torch.no_grad()
+    def _compute(self, inputs: list[Ids]) -> None:
+        """Inputs of one length go together, with no padding."""
         by_length = defaultdict(list)
-        for path, ids in {self._path(ids): ids for ids in inputs}.items():
-            if fetch(path) is None:
-                by_length[len(ids)].append(ids)
+        for ids in inputs:
+            by_length[len(ids)].append(ids)
         chunks = [
             chunk
             for length, alike in by_length.items()

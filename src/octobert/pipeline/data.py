@@ -258,9 +258,9 @@ class StudyData:
         finally:
             lock.release()
 
-    def _building(self, *what: object) -> FileLock:
+    def _building(self, what: str) -> FileLock:
         """Processes that need the same thing take turns, and the later ones find the work done."""
-        return self._lock(self.cache / "building", fingerprint(*what))
+        return self._lock(self.cache / "building", fingerprint(what))
 
     def _lock(self, folder: Path, name: str = ".lock") -> FileLock:
         try:

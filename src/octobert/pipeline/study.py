@@ -101,9 +101,7 @@ class Study(StudyData):
         check_duration(profile, self.device)
         features = self.features_for(profile.model, [own.picture for own in self.examples])
         if profile.training.mask_patterns:
-            stream = Stream(self.examples, profile, features)
-            with self._building(profile.model.text, profile.training.mask_groundable):
-                stream.fill(self.device)
+            Stream(self.examples, profile, features).fill(self.device)
         processes = count_processes(profile.runtime)
         if processes > 1 and not under_torchrun():
             arguments = [f"--profile={self.profile_file()}", f"--variant={variant}"]

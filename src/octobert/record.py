@@ -1,7 +1,5 @@
 """Running a whole study, model by model, so that a lost `runs/` costs only the model in hand."""
 
-import os
-import subprocess
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -15,7 +13,8 @@ from octobert.experiments.plan import Task, measure, plan
 from octobert.pipeline.study import Study
 from octobert.pipeline.variants import parent_of
 from octobert.storage import fingerprint
-from octobert.training.distributed import stop_requests
+from octobert.training.distributed import stop_resumably
+from octobert.training.launcher import run_copies
 
 
 def record(study: Study, folder: str | Path | None = None, only: Sequence[str] = ()) -> list[Task]:
@@ -57,27 +56,16 @@ def record_side_by_side(study: Study, only: Sequence[str] = ()) -> None:
 
     What a job fails to measure is left to whoever needs it next, who then reports the fault.
     """
-    threads = torch.get_num_threads()
-    count = min(study.profile.runtime.jobs, threads)
+    count = min(study.profile.runtime.jobs, torch.get_num_threads())
     if count == 1 or study.device.type != "cpu":
         return
     command = [sys.executable, "-m", "octobert", "record", f"--profile={study.profile_file()}"]
     command += [f"--out={study.out}", *(f"--only={name}" for name in only)]
     command += [f"--data={study.data}"] if study.data else []
-    # Their progress bars would overwrite each other.
-    env = os.environ | {"OMP_NUM_THREADS": str(threads // count), "TQDM_DISABLE": "1"}
     print(f"Training and testing the models in {count} processes", file=sys.stderr)
-    with stop_requests() as requested:
-        jobs = [subprocess.Popen(command, env=env, stdout=subprocess.DEVNULL) for _ in range(count)]
-        while any(job.poll() is None for job in jobs) and not requested.wait(0.2):
-            pass
-        for job in jobs:
-            job.terminate()  # a trainer saves first
-        for job in jobs:
-            job.wait()
-    if requested.is_set():
-        print("Stopped. The same command carries on from here.", file=sys.stderr)
-        raise KeyboardInterrupt
+    # Their progress bars would overwrite each other.
+    if run_copies(command, count, workers=count, TQDM_DISABLE="1"):
+        stop_resumably()
 
 
 def _to_do(study: Study, group: list[Task], wanted: list[Task], folder: Path) -> Iterator[Task]:

@@ -14,7 +14,7 @@ from jupyter_core.utils import run_sync
 from nbclient.exceptions import DeadKernelError
 
 from octobert.errors import NotRecorded, OctobertError
-from octobert.training.distributed import stop_requests
+from octobert.training.distributed import stop_requests, stop_resumably
 
 WINDOWS = sys.platform == "win32"
 
@@ -62,5 +62,4 @@ def _run_in_kernel(notebook: Path, target: Path, parameters: dict[str, Any]) -> 
                 if kernel.has_kernel:
                     run_sync(kernel.shutdown_kernel)(now=True)
                 if stopped.is_set():
-                    print("Stopped. The same command carries on from here.", file=sys.stderr)
-                    raise KeyboardInterrupt
+                    stop_resumably()

@@ -4,9 +4,11 @@ import atexit
 import os
 import platform
 import signal
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import NoReturn
 
 import torch
 import torch.distributed as dist
@@ -89,6 +91,12 @@ def stop_requests(react: Callable[[], None] = lambda: None) -> Iterator[threadin
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
+
+
+def stop_resumably() -> NoReturn:
+    """Honour a stop request, once the work in hand has been saved."""
+    print("Stopped. The same command carries on from here.", file=sys.stderr)
+    raise KeyboardInterrupt
 
 
 def ignore_stop_signals(worker: int) -> None:

@@ -105,6 +105,12 @@ def test_what_is_recorded_has_todays_settings_a_clean_commit_and_no_text():
         assert not columns & {"caption", "prompt", "boxes", "gold_boxes"}
 
 
+def test_every_planned_run_is_recorded_but_the_one_that_the_docs_name():
+    planned = [task for group in plan(load_profile(PHOTOGRAPHS)) for task in group]
+    missing = [task for task in planned if not origin_of(outcome_file(RECORDED, *task))]
+    assert {task.model for task in missing} == {"without-init-g-ft"}
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

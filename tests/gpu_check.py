@@ -37,7 +37,7 @@ def pack():
 
 def open_study(args, name, changes):
     from octobert import Study
-    from octobert.training.random_encoders import random_encoders
+    from octobert.bench import random_encoders
 
     study = Study("paper-wiring", out=args.out / name, overrides=changes)
     if args.pretrained:
@@ -55,7 +55,7 @@ def tests(args):
 
 
 def bench(args, compiled=False):
-    from octobert.training.bench import bench
+    from octobert.bench import bench
 
     changes = {"runtime.compile": compiled} | {"training.precision": "bfloat16"}
     small = {} if args.gpu else {"profile": "paper-smoke", "images": 4}
@@ -87,9 +87,8 @@ def wiring(args):
     import matplotlib.pyplot as plt
     import pandas as pd
 
-    from octobert.evaluation.controls import whole_image_box
-    from octobert.report.charts import draw_curve
-    from octobert.report.style import use_style
+    from octobert.metrics.evaluation import whole_image_box
+    from octobert.report.figures import draw_curve, use_style
     from octobert.report.tables import as_outcomes, save_csv, summarise
 
     changes = {"experiments.acquisition_steps": 1, "runtime.workers": 6 if args.gpu else 0}

@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 from conftest import folder_in
-
-from octobert.data.readers.ages import MONTHS, read_adult_ages, read_wordbank
-from octobert.errors import InputError
 from octobert.moved import notebook_definitions
-from octobert.paths import NORMS
+
+from octobert.data.readers.norms import MONTHS, read_adult_ages, read_wordbank
+from octobert.errors import InputError
+from octobert.storage import NORMS
 
 crossing, sigmoid = map(notebook_definitions("11").get, ("crossing", "sigmoid"))
 STEPS = np.log10(np.geomspace(1, 3000, 16))

@@ -7,18 +7,18 @@ import numpy as np
 import pytest
 import torch
 
-from octobert.config import load_profile
+from octobert import models as loading
 from octobert.data.batches import collate
 from octobert.data.images import View, read_pixels
 from octobert.data.photographs import open_image
 from octobert.data.records import Caption, Phrase, Picture
 from octobert.data.tokens import Masked, Tokeniser
 from octobert.errors import InputError
-from octobert.evaluation.cloze import run_model
-from octobert.model import loading
-from octobert.model.loading import load_model
+from octobert.metrics.evaluation import run_model
+from octobert.model.heads import Output
 from octobert.model.losses import count_targets, losses
-from octobert.model.output import Output
+from octobert.models import load_model
+from octobert.pipeline.profiles import load_profile
 
 
 @pytest.fixture(scope="module")
@@ -62,7 +62,7 @@ def test_boxes_and_log_probabilities_match(output, batch, parity):
         "mask_top5_log_probs": top.values,
         "boxes_cxcywh": output.boxes[-1, 0],
         "log_prob_no_object": output.no_object_log_probs[-1, 0],
-        "log_prob_mask_position": output.token_log_probs[-1, 0, :, batch.hidden[0]],
+        "log_prob_mask_position": output.token_log_probs[-1, 0, :, batch.masked_positions[0]],
     }.items():
         assert ours.numpy() == pytest.approx(np.array(parity[name]), abs=1e-4), name
 

@@ -7,12 +7,12 @@ import torch
 from conftest import PAPER_WIRING
 from PIL import Image
 
-from octobert.config import load_profile
 from octobert.data.images import boxes_in_crop, random_view, read_pixels, whole_view
 from octobert.data.records import Caption, Cloze, Phrase, Picture
 from octobert.errors import InputError
-from octobert.features.images import FeatureCache, augment_grid
-from octobert.training.stream import Stream, mask_tokens
+from octobert.features import FeatureCache, augment_grid
+from octobert.pipeline.profiles import load_profile
+from octobert.training.loader import BatchLoader, mask_tokens
 
 PICTURE = Picture("1", None, 500, 375, "train")
 PAPER = load_profile("paper")
@@ -42,10 +42,10 @@ def test_masking_follows_the_papers_rates(smoke):
     rng, tally = np.random.default_rng(0), Counter()
     for example in smoke.examples * 20:
         item = mask_tokens(example, PAPER.training, -1, np.array([-2]), rng)
-        assert not item.hidden[[0, -1]].any()
-        assert (item.ids == example.ids)[~item.hidden].all()
-        tally.update(zip(example.box_tokens.any(0)[1:-1], item.hidden[1:-1], strict=True))
-        tally.update({-1: "mask", -2: "noise"}.get(i, "same") for i in item.ids[item.hidden])
+        assert not item.is_masked[[0, -1]].any()
+        assert (item.ids == example.ids)[~item.is_masked].all()
+        tally.update(zip(example.box_tokens.any(0)[1:-1], item.is_masked[1:-1], strict=True))
+        tally.update({-1: "mask", -2: "noise"}.get(i, "same") for i in item.ids[item.is_masked])
     for groundable, rate in ((True, 0.4), (False, 0.1)):
         hidden, shown = tally[groundable, True], tally[groundable, False]
         assert hidden / (hidden + shown) == pytest.approx(rate, abs=0.01)
@@ -54,7 +54,7 @@ def test_masking_follows_the_papers_rates(smoke):
 
 
 def test_an_epoch_shows_no_caption_twice_and_the_next_is_in_another_order(either_study):
-    stream = Stream(either_study.examples, either_study.profile, either_study.features)
+    stream = BatchLoader(either_study.examples, either_study.profile, either_study.features)
     steps = len(stream.examples) // stream.settings.batch_size
     first, second = (
         [index for step in range(start, start + steps) for index, _ in stream.plan(step)]
@@ -66,7 +66,7 @@ def test_an_epoch_shows_no_caption_twice_and_the_next_is_in_another_order(either
 
 def test_captions_of_one_image_share_one_view(new_study):
     study = new_study(PAPER_WIRING)
-    (batch,) = Stream(study.examples, study.profile, None)[0]
+    (batch,) = BatchLoader(study.examples, study.profile, None)[0]
     assert len(batch.images) < 0.7 * len(batch.ids)
 
 
@@ -113,7 +113,9 @@ def test_a_caption_that_says_left_is_never_mirrored(smoke):
     (example,) = smoke.tokeniser.examples([Caption(PICTURE, "Left-hand cat", ())])
     always = PAPER.changed({"training.augmentation.mirror": 1}).training.augmentation
     grid, rng = torch.rand(4, 4, 2), np.random.default_rng(0)
-    assert augment_grid(grid, [example.boxes], example.sided, always, rng)[0].equal(grid)
+    assert augment_grid(grid, [example.boxes], example.mentions_left_or_right, always, rng)[
+        0
+    ].equal(grid)
     assert augment_grid(grid, [example.boxes], False, always, rng)[0].equal(grid.flip(1))
 
 

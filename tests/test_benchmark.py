@@ -8,12 +8,12 @@ import pytest
 
 from octobert.benchmark import leaderboard
 from octobert.cli import main
-from octobert.config import load_profile
 from octobert.data.benchmarks import BENCHMARKS, REQUIRED, load_benchmark, matching_benchmark
 from octobert.errors import InputError
-from octobert.evaluation.outside import read_answers, read_outside, write_tests
-from octobert.paths import ROOT
+from octobert.metrics.answers import read_answers, read_external, write_tests
+from octobert.pipeline.profiles import load_profile
 from octobert.pipeline.study import Study
+from octobert.storage import ROOT
 
 
 def read_lines(path):
@@ -45,7 +45,7 @@ def test_each_is_its_profiles_and_holds_identifiers_only():
     assert [sum(map(len, mini[part].values())) for part in REQUIRED[:2]] == [1800, 930]
 
 
-@pytest.mark.parametrize("read", [read_answers, read_outside])
+@pytest.mark.parametrize("read", [read_answers, read_external])
 def test_answers_come_in_any_order_and_bring_no_gold(smoke, lines, tmp_path, read):
     clean = read(write_lines(tmp_path / "a.jsonl", lines), smoke.gova.tests)
     forged = [line | {"gold_boxes": [[0, 0, 1, 1]], "word": "easy"} for line in lines[::-1]]
@@ -53,7 +53,7 @@ def test_answers_come_in_any_order_and_bring_no_gold(smoke, lines, tmp_path, rea
     assert [p.word for p in clean["seen"]] == [test.word for test in smoke.gova.seen_tests]
 
 
-@pytest.mark.parametrize("read", [read_answers, read_outside])
+@pytest.mark.parametrize("read", [read_answers, read_external])
 def test_missing_repeated_and_unknown_ids_are_refused(smoke, lines, tmp_path, read):
     for message, own in {
         f"2 missing (first: {lines[0]['id']})": lines[2:],

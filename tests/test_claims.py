@@ -3,13 +3,13 @@ import json
 import pandas as pd
 import pytest
 
-from octobert.analysis.claims import add_effects, judge, read_claims, read_effects, scorecard
-from octobert.paths import ROOT
+from octobert.pipeline.claims import add_effects, judge, read_claims, read_effects, scorecard
 from octobert.pipeline.study import Study
 from octobert.report import scorecards
 from octobert.report.publishing import publish_results
 from octobert.report.scorecards import record
 from octobert.report.tables import published
+from octobert.storage import ROOT
 
 
 def effects(*rows):

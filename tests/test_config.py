@@ -1,8 +1,8 @@
 import pytest
 
 from octobert.cli import main
-from octobert.config import load_profile, parse_assignments
 from octobert.errors import InputError
+from octobert.pipeline.profiles import load_profile, parse_assignments
 
 
 @pytest.mark.parametrize(

@@ -10,8 +10,8 @@ import transformers
 from octobert.cli import main
 from octobert.errors import InputError
 from octobert.model.backbone import Backbone
-from octobert.paths import ROOT
 from octobert.pipeline.study import Study
+from octobert.storage import ROOT
 
 
 def test_the_example_in_the_docs_gets_rows_and_differences_over_two_seeds(new_study, tmp_path):

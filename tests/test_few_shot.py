@@ -6,10 +6,10 @@ import torch
 from conftest import fresh_model
 
 from octobert.errors import TrainingError
-from octobert.evaluation.scoring import score
 from octobert.few_shot import learner as few_shot
 from octobert.few_shot.learner import FewShotLearner
 from octobert.few_shot.lessons import Lesson, first_pairs, teach
+from octobert.metrics.scores import score
 from octobert.model.files import own_weights
 from octobert.training.step import Trainer
 

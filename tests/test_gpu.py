@@ -7,14 +7,14 @@ import torch
 from conftest import PAPER_WIRING, fresh_model
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from octobert.config import merge
+from octobert.bench import random_encoders
 from octobert.few_shot.lessons import Lesson, first_pairs, teach
 from octobert.model.losses import count_targets
+from octobert.pipeline.profiles import merge
 from octobert.pipeline.study import Study
 from octobert.training.distributed import ProcessGroup
-from octobert.training.random_encoders import random_encoders
+from octobert.training.loader import BatchLoader
 from octobert.training.step import Trainer
-from octobert.training.stream import Stream
 
 CUDA = {"runtime.device": "cuda"}
 
@@ -37,7 +37,7 @@ def new_study(offline):
 
 def prepared(study, changes):
     profile = study.profile.changed(changes)
-    batches = Stream(study.examples, profile, study.features)[0]
+    batches = BatchLoader(study.examples, profile, study.features)[0]
     return (
         Trainer(fresh_model(study), profile, ProcessGroup(profile.runtime)),
         batches,
@@ -89,13 +89,13 @@ def test_padding_to_few_shapes_changes_no_loss(new_study, device, backbone):
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def test_a_lesson_in_float16_takes_all_its_steps(new_study, monkeypatch, device):
     study, taken = new_study({"runtime.device": device, "training.precision": "float16"}), []
-    descend = Trainer.descend
+    optimiser_step = Trainer.optimiser_step
 
     def watched(trainer, step):
-        taken.append((step, descend(trainer, step)))
+        taken.append((step, optimiser_step(trainer, step)))
         return taken[-1][1]
 
-    monkeypatch.setattr(Trainer, "descend", watched)
+    monkeypatch.setattr(Trainer, "optimiser_step", watched)
     lesson = Lesson(first_pairs(study.gova.shots, study.gova.unseen, 1), 2, 1e-3, 0.5)
     teach(fresh_model(study), lesson, study.profile, study.features)
     assert taken[0] == (0, False)  # the first loss scale overflows

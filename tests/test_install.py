@@ -10,8 +10,8 @@ import pandas as pd
 import pytest
 
 from octobert.errors import InputError
-from octobert.model.loading import SHIPPED
-from octobert.paths import ROOT
+from octobert.models import SHIPPED
+from octobert.storage import ROOT
 
 
 @pytest.fixture(scope="module")

@@ -7,9 +7,9 @@ import pandas as pd
 import pytest
 from scipy.special import expit
 
-from octobert.analysis.intervals import estimate, seed_interval
-from octobert.evaluation.predictions import Prediction
-from octobert.evaluation.scoring import score
+from octobert.metrics.predictions import Prediction
+from octobert.metrics.scores import score
+from octobert.pipeline.intervals import estimate, seed_interval
 from octobert.report.tables import as_outcomes
 
 WORDS, TESTS, IMAGES = 30, 12, 120

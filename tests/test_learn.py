@@ -12,14 +12,14 @@ from transformers import AutoModelForMaskedLM
 
 from octobert.cli import main
 from octobert.errors import InputError
-from octobert.evaluation.cloze import take_tests
-from octobert.evaluation.hidden_states import word_states
 from octobert.few_shot.cached_tests import CachedTests
 from octobert.few_shot.lessons import Lesson, first_pairs, first_shots
 from octobert.few_shot.rehearsal import rehearse
-from octobert.few_shot.rows import Gaps, fit_rows, usual_share, with_words
+from octobert.few_shot.rows import MaskedStates, fit_rows, usual_share, with_words
+from octobert.few_shot.states import word_states
 from octobert.hub import load_transformer
 from octobert.learn import learn
+from octobert.metrics.evaluation import take_tests
 from octobert.model.files import own_weights, read_model, save_model
 from octobert.predict import predict
 
@@ -43,8 +43,8 @@ def prob_of(model, word, image, caption):
 def test_the_fit_learns_a_cluster_within_its_budget():
     torch.manual_seed(0)
     place = torch.eye(8)[0] * 4
-    old = Gaps(torch.randn(4000, 8), torch.zeros(4000, 1), torch.eye(2)[[0] * 4000])
-    new = Gaps(torch.randn(8, 8) / 3 + place, torch.zeros(8, 1), torch.eye(2)[[1] * 8])
+    old = MaskedStates(torch.randn(4000, 8), torch.zeros(4000, 1), torch.eye(2)[[0] * 4000])
+    new = MaskedStates(torch.randn(8, 8) / 3 + place, torch.zeros(8, 1), torch.eye(2)[[1] * 8])
     weight, bias = fit_rows(old, new, torch.zeros(1, 8), sigma=1, share=0.01)
     taken, learned = (torch.sigmoid(gaps.states @ weight.T + bias).mean() for gaps in (old, new))
     assert learned > 0.7
@@ -62,10 +62,10 @@ def test_the_losses_are_those_of_the_whole_softmax(model):
     logits = F.pad(before, (0, 1))
     logits[:, rows] = states @ weight.T
     after = logits.log_softmax(dim=1)
-    shots = Gaps.of(head, rows, states, owners).losses(weight, bias)
+    shots = MaskedStates.of(head, rows, states, owners).losses(weight, bias)
     assert shots == pytest.approx(-after[[0, 1], rows], abs=1e-4)
 
-    old = Gaps.of(head, rows, states)
+    old = MaskedStates.of(head, rows, states)
     entropy = torch.special.entr(old.targets).sum(dim=1)
     kl = F.kl_div(after[:, :-1], before.softmax(dim=1), reduction="none").sum(dim=1)
     assert old.losses(weight, bias) - entropy == pytest.approx(kl, abs=1e-4)
@@ -141,7 +141,7 @@ def test_a_saved_model_answers_the_same_in_a_new_process(smoke, model, tmp_path,
 
     image, caption = examples[0][0], "A red <mask>."
     expected = predict(learn(model, "=SUM(1)", examples), image, caption, top=10**6)
-    code = "import sys; from octobert.model.loading import load_model as m\n"
+    code = "import sys; from octobert.models import load_model as m\n"
     code += "from octobert.predict import predict as p\n"
     code += "print(dict(p(m(sys.argv[1]), *sys.argv[2:], top=10**6).words)['=SUM(1)'])"
     printed = subprocess.check_output(
@@ -167,8 +167,8 @@ def test_a_bad_lesson_is_refused(smoke, model, word, caption, message):
 
 def test_a_model_of_format_1_opens_and_says_why_it_cannot_learn(smoke, model, tmp_path):
     tensors = {n: t.contiguous() for n, t in own_weights(model).items() if "experience" not in n}
-    facts = json.dumps({"format": 1, "model": model.settings.model_dump()})
-    save_file(tensors, path := tmp_path / "old.safetensors", {"octobert": facts})
+    metadata = json.dumps({"format": 1, "model": model.settings.model_dump()})
+    save_file(tensors, path := tmp_path / "old.safetensors", {"octobert": metadata})
     old, tests = read_model(path), smoke.gova.seen_tests[:4]
     assert smoke.test(old, tests) == smoke.test(model, tests)
     save_model(old, path)

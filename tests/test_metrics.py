@@ -10,9 +10,12 @@ from torchvision.ops import box_iou
 
 from octobert.cli import main
 from octobert.errors import InputError
-from octobert.evaluation.metrics import iou_all, iou_any, iou_any_pred, pairwise_iou
-from octobert.evaluation.predictions import Prediction, read_predictions, write_predictions
-from octobert.evaluation.scoring import (
+from octobert.metrics.predictions import Prediction, read_predictions, write_predictions
+from octobert.metrics.scores import (
+    iou_all,
+    iou_any,
+    iou_any_pred,
+    pairwise_iou,
     score,
     score_differences,
     score_intervals,

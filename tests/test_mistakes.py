@@ -16,8 +16,8 @@ from octobert.data.records import Caption
 from octobert.errors import InputError
 from octobert.few_shot.lessons import Lesson, Pair, teach
 from octobert.model.files import save_model
-from octobert.paths import ROOT
 from octobert.pipeline.study import Study
+from octobert.storage import ROOT
 
 TAUGHT = Path(__file__).parent / "release_0_1" / "taught.safetensors"
 LIMITS = {
@@ -76,11 +76,11 @@ def test_a_profile_named_like_a_date_and_a_number_for_out(tmp_path, monkeypatch)
 
 
 @pytest.mark.parametrize(
-    ("word", "sided"), [("leftmost", True), ("far-Right", True), ("bright", False)]
+    ("word", "mentions_left_or_right"), [("leftmost", True), ("far-Right", True), ("bright", False)]
 )
-def test_a_side_inside_a_word_forbids_mirroring(smoke, word, sided):
+def test_a_side_inside_a_word_forbids_mirroring(smoke, word, mentions_left_or_right):
     caption = Caption(smoke.gova.shots[0].picture, f"The {word} cup .", ())
-    assert smoke.tokeniser.examples([caption])[0].sided == sided
+    assert smoke.tokeniser.examples([caption])[0].mentions_left_or_right == mentions_left_or_right
 
 
 def test_teaching_names_a_token_outside_the_vocabulary(smoke):
@@ -112,8 +112,8 @@ def test_a_full_disk_during_learn_is_named_and_leaves_no_half_model(tmp_path, mo
 FAILING_WORKER = """
 import sys
 from octobert.pipeline.study import Study
-from octobert.training.stream import Stream
-Stream.__getitem__ = lambda *_: 1 / 0
+from octobert.training.loader import BatchLoader
+BatchLoader.__getitem__ = lambda *_: 1 / 0
 Study("smoke", out=sys.argv[1], overrides={"runtime.workers": 1}).train()
 """
 

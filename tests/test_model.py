@@ -5,20 +5,19 @@ import pytest
 import torch
 from conftest import fresh_model
 
-from octobert.config import load_profile
-from octobert.evaluation.cloze import cloze_batch, run_model, word_outcome
-from octobert.evaluation.controls import wrong_pictures
-from octobert.evaluation.scoring import score
+from octobert.metrics.evaluation import cloze_batch, run_model, word_outcome, wrong_pictures
+from octobert.metrics.scores import score
+from octobert.model.heads import Output
 from octobert.model.inputs import cell_boxes
 from octobert.model.losses import contrastive_loss, count_targets, position_loss
 from octobert.model.matching import match
 from octobert.model.objects import box_of_cells
 from octobert.model.octobert import box_scores, select_boxes
-from octobert.model.output import Output
+from octobert.pipeline.profiles import load_profile
 from octobert.training.distributed import ProcessGroup
+from octobert.training.loader import BatchLoader
 from octobert.training.optimisers import learning_rates, orthogonalise
 from octobert.training.step import Trainer
-from octobert.training.stream import Stream
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -85,7 +84,7 @@ def test_an_output_does_not_depend_on_its_neighbours_in_the_batch(either_study):
     crowd.images.append(torch.zeros(96, 128, 3, dtype=torch.uint8))
     together = run_model(model, crowd)
     alone = run_model(model, cloze_batch(model, [items[row]], [shown[row]], None))
-    first, length = sum(int(item.hidden.sum()) for item in items[:row]), len(items[row].ids)
+    first, length = sum(int(item.is_masked.sum()) for item in items[:row]), len(items[row].ids)
     assert length < crowd.ids.shape[1]
     for ours, theirs in (
         (alone.word_logits[0], together.word_logits[first]),
@@ -109,7 +108,7 @@ def test_one_batch_is_overfitted_and_the_backbone_stays_frozen(either_study):
     learner = Trainer(fresh_model(either_study), profile, ProcessGroup(profile.runtime))
     backbone = learner.model.image_encoder.backbone
     before = {name: tensor.clone() for name, tensor in backbone.state_dict().items()}
-    batches = Stream(either_study.examples, profile, either_study.features)[0]
+    batches = BatchLoader(either_study.examples, profile, either_study.features)[0]
     history = [learner.update(step, batches, count_targets(batches)) for step in range(80)]
     for name in ("mlm", "l1", "giou", "position", "contrastive"):
         assert history[-1][name] < 0.65 * history[0][name], name

@@ -11,8 +11,8 @@ from scipy.io import savemat
 from octobert.data.records import Caption, ContentWord, Phrase, Picture
 from octobert.errors import InputError
 from octobert.naming import features
-from octobert.naming.referents import Referent, names_of, referents_of
 from octobert.naming.referit import read_referit
+from octobert.naming.regions import Referent, names_of, referents_of
 from octobert.naming.task import build_task, plural_pairs
 
 PICTURE = Picture("1", None, 400, 300, "train")

@@ -14,9 +14,9 @@ import pytest
 from lxml import html
 
 from octobert.cli import main
-from octobert.paths import ROOT
 from octobert.report.notebook import check
 from octobert.report.pages import write_report
+from octobert.storage import ROOT
 
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
 

@@ -9,17 +9,17 @@ import torch
 from filelock import FileLock, Timeout
 
 from octobert import read_outcomes, score_differences
-from octobert.analysis.outcomes import origin_of, outcome_file
 from octobert.cli import main
-from octobert.config import load_profile
 from octobert.errors import InputError
 from octobert.experiments import causes, lessons
 from octobert.experiments.answers import narrowed
 from octobert.experiments.plan import Task, outcomes, plan
-from octobert.paths import PHOTOGRAPHS, RECORDED
+from octobert.pipeline.outcomes import origin_of, outcome_file
+from octobert.pipeline.profiles import load_profile
 from octobert.pipeline.study import Study
 from octobert.record import record, record_side_by_side
 from octobert.report import notebook
+from octobert.storage import PHOTOGRAPHS, RECORDED
 
 BRIEF = {"training.steps": 4}
 

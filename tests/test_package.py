@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 import octobert
-from octobert.paths import ROOT
+from octobert.storage import ROOT
 
 SOURCE = ROOT / "src" / "octobert"
 

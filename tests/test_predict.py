@@ -4,11 +4,11 @@ import math
 import numpy as np
 import pytest
 from conftest import fresh_model
+from octobert.evaluation import cloze
 from PIL import Image
 
 from octobert.cli import main
 from octobert.errors import InputError
-from octobert.evaluation import cloze
 from octobert.model import octobert
 from octobert.model.files import save_model
 from octobert.predict import as_flickr_spells, predict, predict_items

@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from conftest import folder_in
+from octobert.moved import notebook_definitions
 from openpyxl import Workbook
 
-from octobert.config import load_profile
-from octobert.data.readers.ratings import RATINGS, read_ratings
+from octobert.data.readers.norms import RATINGS, read_ratings
 from octobert.errors import InputError
-from octobert.moved import notebook_definitions
-from octobert.paths import ROOT
+from octobert.pipeline.profiles import load_profile
+from octobert.storage import ROOT
 
 EXPECTED = pd.DataFrame([[5.5, 6.25, 6.0], [3.0, None, 2.5]], ["dog", "null"], RATINGS)
 

@@ -3,16 +3,16 @@ import pytest
 from matplotlib.figure import Figure
 
 from octobert.errors import InputError
-from octobert.evaluation.predictions import Prediction
-from octobert.paths import ROOT
+from octobert.metrics.predictions import Prediction
 from octobert.pipeline.notebook_cache import files_in
 from octobert.pipeline.study import Study
 from octobert.report import notebook
+from octobert.report.figures import use_style
 from octobert.report.notebook import check_parameters, compare, show
 from octobert.report.publishing import publish_results, shareable_results
-from octobert.report.style import use_style
 from octobert.report.table_one import in_brief, table_rows, update_table_1
 from octobert.report.tables import as_outcomes, format_score, save_table
+from octobert.storage import ROOT
 
 
 def test_figures_of_real_photographs_are_never_published(tmp_path):

@@ -8,11 +8,11 @@ import torch
 from test_reproduce import WRITES, write_notebook
 
 from octobert import reproduce
-from octobert.analysis.claims import read_effects
 from octobert.cli import main
 from octobert.few_shot.learner import FewShotLearner
 from octobert.few_shot.lessons import Lesson, first_pairs
 from octobert.model.files import save_model
+from octobert.pipeline.claims import read_effects
 from octobert.pipeline.study import Study
 from octobert.report.scorecards import own_effects, record
 

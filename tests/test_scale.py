@@ -7,10 +7,10 @@ import torch
 import transformers
 
 from octobert.cli import build_parser, main
-from octobert.config import load_profile
 from octobert.errors import InputError
 from octobert.experiments.costs import planned_runs
 from octobert.hub import load_transformer
+from octobert.pipeline.profiles import load_profile
 from octobert.pipeline.study import Study
 from octobert.record import record
 from octobert.training.duration import check_duration, flops_per_caption

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from octobert.data.images import picture_of
-from octobert.evaluation.metrics import iou_all
 from octobert.learn import learn
-from octobert.model.loading import load_model
+from octobert.metrics.scores import iou_all
+from octobert.models import load_model
 from octobert.predict import predict
 
 

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from octobert.data.spelling import respell
+from octobert.data.spelling import normalise_caption
 from octobert.errors import InputError
 
 
@@ -22,7 +22,7 @@ from octobert.errors import InputError
     ],
 )
 def test_typed_captions(typed, spelt):
-    assert respell(typed).text == respell(spelt).text == spelt
+    assert normalise_caption(typed).text == normalise_caption(spelt).text == spelt
 
 
 def test_spans_keep_their_words_whatever_is_typed_around_them():
@@ -46,16 +46,16 @@ def test_spans_keep_their_words_whatever_is_typed_around_them():
     ]
     for _ in range(2000):
         before, after = ("".join(rng.choices(pieces, k=rng.randrange(6))) for _ in range(2))
-        spelt = respell(f"{before} zebu\u0301 kite {after}")
+        spelt = normalise_caption(f"{before} zebu\u0301 kite {after}")
         start, end = spelt.span(len(before), len(before) + 12)  # it starts and ends on a space
         assert spelt.text[start:end] == "zebú kite"
 
 
 def test_flickrs_own_captions_are_left_as_they_are(flickr):
     texts = [caption.text for caption in flickr.captions[::10]]
-    assert sum(respell(text).text != text for text in texts) < len(texts) / 500
+    assert sum(normalise_caption(text).text != text for text in texts) < len(texts) / 500
 
 
 def test_an_endless_caption_is_refused():
     with pytest.raises(InputError, match="the limit is 2,000"):
-        respell("a" * 10**7)
+        normalise_caption("a" * 10**7)

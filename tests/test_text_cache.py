@@ -8,18 +8,20 @@ import pytest
 import torch
 from conftest import fresh_model
 
-from octobert.evaluation.cloze import cloze_batch, run_model
-from octobert.features.text import TextCache
+from octobert.features import TextCache
+from octobert.metrics.evaluation import cloze_batch, run_model
 from octobert.pipeline.variants import variant_profile
-from octobert.training.masking import mask_pattern
-from octobert.training.stream import Stream
+from octobert.training.loader import BatchLoader, mask_pattern
 
 CACHED = {"model.text.layers": 1, "training": {"mask_patterns": 2, "mask_groundable": 0.5}}
 
 
 def test_cached_states_give_the_answers_of_live_ones(new_study):
     study = new_study(CACHED)
-    model, (batch,) = fresh_model(study), Stream(study.examples, study.profile, study.features)[0]
+    model, (batch,) = (
+        fresh_model(study),
+        BatchLoader(study.examples, study.profile, study.features)[0],
+    )
     assert batch.text_states is not None
     cached, live = (run_model(model, own) for own in (batch, batch._replace(text_states=None)))
     torch.testing.assert_close(cached.word_logits, live.word_logits, atol=0.03, rtol=0)
@@ -30,7 +32,7 @@ def test_nothing_that_the_model_reads_depends_on_a_masked_word(new_study):
     model, settings, mask_id = fresh_model(study), study.profile.training, study.tokeniser.mask_id
     items = [mask_pattern(own, settings, mask_id, 0) for own in study.examples[:8]]
     others = [
-        mask_pattern(replace(m.example, ids=m.example.ids + m.hidden), settings, mask_id, 0)
+        mask_pattern(replace(m.example, ids=m.example.ids + m.is_masked), settings, mask_id, 0)
         for m in items
     ]
     shown = [item.example.picture for item in items]
@@ -62,7 +64,7 @@ def test_filling_waits_only_for_what_is_missing_and_does_not_repeat_it(
 def test_two_patterns_hide_each_groundable_word_once(new_study):
     study = new_study(CACHED)
     for own in study.examples[:100]:
-        first, second = (mask_pattern(own, study.profile.training, 0, k).hidden for k in (0, 1))
+        first, second = (mask_pattern(own, study.profile.training, 0, k).is_masked for k in (0, 1))
         assert np.all((first ^ second)[own.groundable])
 
 
@@ -70,4 +72,4 @@ def test_without_init_has_no_pretrained_text_weights_or_states(new_study):
     study = new_study(CACHED | {"experiments.without_init_layers": 0})
     profile = variant_profile(study.profile, "without-init")
     assert not profile.model.text.pretrained and profile.model.text.layers == 0
-    assert Stream(study.examples, profile, study.features)[0][0].text_states is None
+    assert BatchLoader(study.examples, profile, study.features)[0][0].text_states is None

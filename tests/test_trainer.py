@@ -18,11 +18,11 @@ from filelock import FileLock
 from octobert.cli import main
 from octobert.errors import InputError, TrainingError
 from octobert.model.files import read_tensors, write_tensors
-from octobert.model.loading import load_model
 from octobert.model.losses import count_targets
+from octobert.models import load_model
 from octobert.training.distributed import ProcessGroup
+from octobert.training.loader import BatchLoader
 from octobert.training.step import Trainer
-from octobert.training.stream import Stream
 
 SHORT = {
     "training.steps": 12,
@@ -174,8 +174,8 @@ def test_a_loss_that_is_not_finite_stops_the_run_and_spares_the_checkpoint(new_s
     before_step(monkeypatch, 4, lambda own: own.model.object_decoder.queries.data.fill_(torch.nan))
     with pytest.raises(TrainingError, match="finite by step 6. The checkpoint of step 3 is intact"):
         study.train()
-    tensors, facts = read_tensors(study.run().checkpoint_file)
-    assert facts["step"] == 3 and all(tensor.isfinite().all() for tensor in tensors.values())
+    tensors, metadata = read_tensors(study.run().checkpoint_file)
+    assert metadata["step"] == 3 and all(tensor.isfinite().all() for tensor in tensors.values())
 
 
 def test_a_full_disk_stops_the_run_and_spares_the_checkpoint(new_study, monkeypatch):
@@ -207,10 +207,10 @@ def test_a_checkpoint_of_other_settings_is_refused(new_study):
 
 
 @pytest.mark.parametrize(
-    ("facts", "complaint"), [({"format": 99}, "has format 99"), ({"model": {}}, "backbone")]
+    ("metadata", "complaint"), [({"format": 99}, "has format 99"), ({"model": {}}, "backbone")]
 )
-def test_a_model_file_that_this_release_cannot_read_is_named(tmp_path, facts, complaint):
-    write_tensors(path := tmp_path / "m.safetensors", {"x": torch.zeros(1)}, facts)
+def test_a_model_file_that_this_release_cannot_read_is_named(tmp_path, metadata, complaint):
+    write_tensors(path := tmp_path / "m.safetensors", {"x": torch.zeros(1)}, metadata)
     with pytest.raises(InputError, match=f"m.safetensors: .*{complaint}"):
         load_model(path)
 
@@ -219,7 +219,7 @@ def test_micro_batches_add_up_to_the_whole_batch(either_study):
     def step(micro_batch):
         profile = either_study.profile.changed({"runtime.micro_batch": micro_batch})
         learner = Trainer(fresh_model(either_study), profile, ProcessGroup(profile.runtime))
-        batches = Stream(either_study.examples, profile, either_study.features)[0]
+        batches = BatchLoader(either_study.examples, profile, either_study.features)[0]
         return len(batches), learner.update(0, batches, count_targets(batches))
 
     (parts, summed), (one, whole) = step(3), step(16)

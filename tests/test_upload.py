@@ -15,7 +15,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from octobert.paths import ROOT
+from octobert.storage import ROOT
 
 protocol = pytest.importorskip("jupyter_server.services.kernels.connection.base")
 WIDGET = """

@@ -8,23 +8,23 @@ import torch
 from conftest import PAPER_WIRING
 from transformers import AutoModelForMaskedLM
 
-from octobert.config import load_profile
+from octobert.baselines.detector import Detr
 from octobert.data.images import View, read_pixels
 from octobert.errors import InputError
-from octobert.evaluation.cloze import cloze_batch, run_model
-from octobert.evaluation.metrics import iou_all, iou_any
-from octobert.evaluation.outside import read_outside, write_tests
-from octobert.evaluation.unigram import kl_bits
 from octobert.experiments.sizes import count_data, count_parameters
+from octobert.metrics.answers import read_external, write_tests
+from octobert.metrics.evaluation import cloze_batch, run_model
+from octobert.metrics.scores import iou_all, iou_any
+from octobert.metrics.unigram import kl_bits
 from octobert.model.base import as_corners
-from octobert.model.baselines.detector import Detr
 from octobert.model.files import own_weights, read_model, save_model
 from octobert.model.losses import count_targets
+from octobert.pipeline.profiles import load_profile
 from octobert.pipeline.variants import ABLATIONS, VARIANTS, variant_profile
 from octobert.settings import DetectorSettings
 from octobert.training.distributed import ProcessGroup
+from octobert.training.loader import BatchLoader
 from octobert.training.step import Trainer
-from octobert.training.stream import Stream
 from octobert.training.trainer import log_spaced
 
 BRIEF = {"training.steps": 6, "experiments": {"short": 0.5, "fine_tune_steps": 2}}
@@ -32,7 +32,7 @@ BRIEF = {"training.steps": 6, "experiments": {"short": 0.5, "fine_tune_steps": 2
 
 def first_batch(study, variant, step=0):
     profile = variant_profile(study.profile, variant)
-    (batch,) = Stream(study.examples, profile, study.features_for(profile.model))[step]
+    (batch,) = BatchLoader(study.examples, profile, study.features_for(profile.model))[step]
     return batch
 
 
@@ -44,7 +44,7 @@ def test_compared_variants_read_the_same_captions_under_the_same_masks(either_st
         assert torch.equal(ours.ids, theirs.ids) and torch.equal(ours.labels, theirs.labels)
     whole = first_batch(either_study, "localiser", 3)
     assert len(whole.labels) == 0
-    assert torch.equal(whole.ids.flatten()[ours.hidden], ours.labels)
+    assert torch.equal(whole.ids.flatten()[ours.masked_positions], ours.labels)
 
 
 @pytest.mark.parametrize("name", ["demo", "flickr-cpu", "paper"])
@@ -73,7 +73,7 @@ def test_a_short_run_ends_at_the_snapshot_of_a_long_one(new_study):
 def test_a_fine_tuning_starts_from_its_parents_snapshot(new_study, monkeypatch):
     study = new_study(BRIEF)
     parent = study.model("without-g", 3)
-    monkeypatch.setattr(Trainer, "descend", lambda *_: None)
+    monkeypatch.setattr(Trainer, "optimiser_step", lambda *_: None)
     torch.testing.assert_close(own_weights(study.model("without-g-ft", 3)), own_weights(parent))
     assert study.run("without-g-ft", 3) != study.run("without-g-ft")
 
@@ -110,7 +110,9 @@ def test_the_language_model_is_transformers_own(smoke):
     ours, tests = smoke.untrained("language-model-ft"), smoke.gova.seen_tests[:4]
     theirs = AutoModelForMaskedLM.from_pretrained(ours.settings.text.name, num_hidden_layers=1)
     batch = cloze_batch(ours, smoke.tokeniser.clozes(tests), [t.picture for t in tests], None)
-    logits = theirs(batch.ids, attention_mask=batch.is_token).logits.flatten(0, 1)[batch.hidden]
+    logits = theirs(batch.ids, attention_mask=batch.attention_mask).logits.flatten(0, 1)[
+        batch.masked_positions
+    ]
     torch.testing.assert_close(run_model(ours, batch).word_logits, logits, atol=1e-4, rtol=1e-4)
 
 
@@ -121,7 +123,10 @@ def test_the_localiser_is_shown_the_word_that_it_is_given(smoke, monkeypatch):
     (found,) = smoke.locate(model, [test.filled("zebra")])
     (batch,) = shown
     assert smoke.tokeniser.mask_id not in batch.ids
-    assert "".join(smoke.tokeniser.decode(batch.ids.flatten()[batch.hidden].tolist())) == "zebra"
+    assert (
+        "".join(smoke.tokeniser.decode(batch.ids.flatten()[batch.masked_positions].tolist()))
+        == "zebra"
+    )
     assert found.rank is None and found.gold_boxes == list(map(test.picture.to_pixels, test.boxes))
 
 
@@ -213,10 +218,10 @@ def test_an_outside_models_answers_to_the_written_tests_are_sorted_into_splits(s
     assert all(line["caption"].count("<mask>") == 1 for line in lines)
     answers = [line | {"rank": 1, "log_prob": 0, "boxes": line["gold_boxes"]} for line in lines]
     path.write_text("\n".join(map(json.dumps, answers)))
-    splits = read_outside(path, smoke.gova.tests)
+    splits = read_external(path, smoke.gova.tests)
     for split, tests in smoke.gova.tests.items():
         assert [p.word for p in splits[split]] == [test.word for test in tests]
     # As in a predictions file, which has no ids.
     path.write_text(json.dumps(answers[0] | {"id": None, "word": "blicket"}))
     with pytest.raises(InputError, match="m.jsonl: .*1 unknown .first: 'blicket'"):
-        read_outside(path, smoke.gova.tests)
+        read_external(path, smoke.gova.tests)

@@ -3,7 +3,7 @@
 import pandas as pd
 import pytest
 
-from octobert.data.readers.word_lists import read_word_list
+from octobert.data.readers.tables import read_word_list
 from octobert.errors import InputError
 
 

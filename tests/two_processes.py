@@ -11,14 +11,14 @@ from torch.nn.utils import parameters_to_vector
 from octobert.model.losses import count_targets
 from octobert.pipeline.study import Study
 from octobert.training.distributed import ProcessGroup
+from octobert.training.loader import BatchLoader
 from octobert.training.step import Trainer
-from octobert.training.stream import Stream
 
 
 def emptied(batch):
     """The same captions with no box and no masked token."""
     return batch._replace(
-        hidden=batch.hidden[:0],
+        hidden=batch.masked_positions[:0],
         labels=batch.labels[:0],
         boxes=batch.boxes[:, :0],
         box_tokens=batch.box_tokens[:, :0],
@@ -26,34 +26,34 @@ def emptied(batch):
     )
 
 
-def movement(study, profile, team, steps):
+def movement(study, profile, group, steps):
     """How two steps move the weights. Plain descent, as Adam would hide a wrong gradient scale."""
-    learner = Trainer(fresh_model(study), profile, team)
+    learner = Trainer(fresh_model(study), profile, group)
     learner.optimisers = [torch.optim.SGD(learner.trainable)]
     before = parameters_to_vector(learner.trainable).detach()
     for step, batches in enumerate(steps):
-        learner.update(step, batches, team.sum(count_targets(batches)))
+        learner.update(step, batches, group.sum(count_targets(batches)))
     return parameters_to_vector(learner.trainable).detach() - before
 
 
 if __name__ == "__main__":
     study = Study(sys.argv[1], out=sys.argv[2])
     profile = study.profile.changed({"training.clip": 1e9, "runtime.micro_batch": 4})
-    team = ProcessGroup(profile.runtime)
-    assert team.size == 2
-    alone = SimpleNamespace(device=team.device, size=1, sum=lambda values: values)
-    halves = [Stream(study.examples, profile, None, rank, 2) for rank in range(2)]
+    group = ProcessGroup(profile.runtime)
+    assert group.size == 2
+    alone = SimpleNamespace(device=group.device, size=1, sum=lambda values: values)
+    halves = [BatchLoader(study.examples, profile, None, rank, 2) for rank in range(2)]
     first, second = ([stream[step] for step in range(2)] for stream in halves)
     idle = [[emptied(batch) for batch in step] for step in second]
-    whole = Stream(study.examples, profile.changed({"runtime.micro_batch": 16}), None)
+    whole = BatchLoader(study.examples, profile.changed({"runtime.micro_batch": 16}), None)
 
     errors = {}
     for case, (other, together) in {
         "both learn": (second, [whole[0], whole[1]]),
         "one is idle": (idle, [a + b for a, b in zip(first, idle, strict=True)]),
     }.items():
-        two = movement(study, profile, team, (first, other)[team.rank])
+        two = movement(study, profile, group, (first, other)[group.rank])
         one = movement(study, profile, alone, together)
         errors[case] = float((two - one).norm() / one.norm())
-    if team.leads:
+    if group.is_main:
         print(json.dumps(errors))

@@ -7,25 +7,22 @@ import warnings
 from importlib import import_module
 from typing import Any
 
-from octobert import moved
-
 __version__ = "0.2.0.dev0"
 _API = {
-    "analysis.intervals": "estimate",
-    "analysis.outcomes": "read_outcomes",
-    "config": "load_profile",
+    "pipeline.intervals": "estimate",
+    "pipeline.outcomes": "read_outcomes",
+    "pipeline.profiles": "load_profile",
     "data.benchmarks": "load_benchmark",
     "data.readers.corpus": "read_corpus",
     "data.readers.lines": "write_lines",
     "errors": "InputError OctobertError TrainingError",
-    "evaluation.predictions": "Prediction read_predictions write_predictions",
-    "evaluation.scoring": "score score_differences score_intervals score_words",
+    "metrics.predictions": "Prediction read_predictions write_predictions",
+    "metrics.scores": "score score_differences score_intervals score_words",
     "few_shot.learner": "FewShotLearner",
     "few_shot.lessons": "Lesson first_pairs teach",
     "few_shot.rows": "Method",
-    "model.building": "register_model",
     "model.files": "save_model",
-    "model.loading": "load_model",
+    "models": "load_model register_model",
     "model.octobert": "OctoBERT",
     "pipeline.study": "Study",
 }
@@ -46,6 +43,5 @@ def __dir__() -> list[str]:
     return [*__all__, *_MODULES]
 
 
-moved.install()
 # In a notebook, importing transformers asks for widgets. Our progress bars are plain text.
 warnings.filterwarnings("ignore", "IProgress not found")

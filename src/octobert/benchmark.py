@@ -9,18 +9,17 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from octobert.baselines.detector import cache_for
 from octobert.data.benchmarks import load_benchmark
 from octobert.data.readers.flickr import read_flickr
 from octobert.data.tokens import Tokeniser
 from octobert.errors import InputError
-from octobert.evaluation.cloze import take_tests
-from octobert.evaluation.controls import unigram_guess, whole_image_box, wrong_pictures
-from octobert.evaluation.outside import Answers, read_answers, write_answers, write_tests
-from octobert.evaluation.scoring import score_differences, score_intervals
-from octobert.features.regions import cache_for
+from octobert.metrics.answers import Answers, read_answers, write_answers, write_tests
+from octobert.metrics.evaluation import take_tests, unigram_guess, whole_image_box, wrong_pictures
+from octobert.metrics.scores import score_differences, score_intervals
 from octobert.model.base import Model
-from octobert.paths import runs_folder
 from octobert.report.tables import HEADINGS, format_score, score_row
+from octobert.storage import runs_folder
 
 OVERALL = "(all)"
 

@@ -14,8 +14,7 @@ from transformers.utils import logging
 
 from octobert.cache import file_hash
 from octobert.errors import InputError
-from octobert.paths import ROOT
-from octobert.storage import read_json
+from octobert.storage import ROOT, read_json
 
 REVISIONS = read_json(ROOT / "params" / "revisions.json", dict[str, str])
 

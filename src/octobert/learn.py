@@ -8,10 +8,10 @@ import torch
 
 from octobert.data.images import picture_of
 from octobert.data.records import GAP, Caption, Cloze
-from octobert.data.spelling import find_uses, respell
+from octobert.data.spelling import find_uses, normalise_caption
 from octobert.errors import InputError, located
-from octobert.evaluation.hidden_states import experience_of, word_states
 from octobert.few_shot.rows import Method, with_words
+from octobert.few_shot.states import experience_of, word_states
 from octobert.model.base import Model
 from octobert.model.files import MODEL_FILE
 from octobert.predict import read_items
@@ -49,7 +49,7 @@ def new_model_file(out: Path) -> Path:
 def _learn(model: Model, word: str, examples: dict[str, Example], method: Method | None) -> Model:
     experience_of(model)
     word = normalize("NFC", " ".join(word.split()))
-    if not 0 < len(word) <= MAX_LETTERS or GAP in respell(word).text:
+    if not 0 < len(word) <= MAX_LETTERS or GAP in normalise_caption(word).text:
         raise InputError(f"Teach one word or name, of up to {MAX_LETTERS} letters: not {word!r}")
     if not 0 < len(examples) <= MAX_EXAMPLES:
         raise InputError(f"A lesson takes 1 to {MAX_EXAMPLES:,} examples, not {len(examples):,}")
@@ -68,7 +68,7 @@ def _learn(model: Model, word: str, examples: dict[str, Example], method: Method
 
 
 def _uses(word: str, image: Path, caption: str) -> list[Cloze]:
-    text = respell(caption).text
+    text = normalise_caption(caption).text
     found = find_uses(word, text)
     if GAP in text:
         raise InputError(f"the caption has a {GAP}. Write {word!r} in its place.")

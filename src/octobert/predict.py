@@ -16,10 +16,10 @@ from octobert.data.batches import Batch, collate
 from octobert.data.images import cut, whole_view
 from octobert.data.photographs import Photograph, open_image, upright_size
 from octobert.data.records import GAP, Box, Caption, Cloze, Picture
-from octobert.data.spelling import find_uses, respell
+from octobert.data.spelling import find_uses, normalise_caption
 from octobert.data.tokens import Tokeniser
 from octobert.errors import InputError
-from octobert.evaluation.cloze import run_model, word_outcome
+from octobert.metrics.evaluation import run_model, word_outcome
 from octobert.model.base import Model
 from octobert.storage import beside, read_json_lines
 
@@ -57,7 +57,7 @@ class Answer:
         return {"words": words, "boxes": self.boxes, "scores": self.scores, **asked}
 
     def draw(self, target: str | Path | BytesIO) -> None:
-        from octobert.report.sheets import draw_answer, save_picture
+        from octobert.report.drawing import draw_answer, save_picture
 
         both = isinstance(target, str | Path) and isinstance(self.image, str | Path)
         if both and Path(str(target)).exists() and Path(str(target)).samefile(str(self.image)):
@@ -87,7 +87,7 @@ def sample_photograph() -> Path:
 
 def as_flickr_spells(caption: str) -> str:
     """A caption with one gap, spelt as those that models are trained on."""
-    text = respell(caption).text
+    text = normalise_caption(caption).text
     if text.count(GAP) != 1:
         raise InputError(f"The caption needs exactly one {GAP}, and has {text.count(GAP)}")
     return text
@@ -110,7 +110,10 @@ def predict(
     """
     picture, batch, named = _question(model, image, caption, phrase, words, tokens)
     output, tokeniser = run_model(model, batch), Tokeniser(model.settings)
-    rows, places = batch.hidden // batch.ids.shape[1], batch.hidden % batch.ids.shape[1]
+    rows, places = (
+        batch.masked_positions // batch.ids.shape[1],
+        batch.masked_positions % batch.ids.shape[1],
+    )
     log_probs, own = output.word_logits.log_softmax(dim=-1), places[rows == 0]
     asked, head = [], model.word_head
     for row, word in enumerate(named, start=1):
@@ -146,8 +149,10 @@ def _question(
         Picture(name, None, *upright_size(image), "test"),
         Tokeniser(model.settings),
     )
-    taught = {respell(word).text.lower(): word for word in model.word_head.taught_rows}
-    named = [taught.get(own.lower(), own) for own in (respell(word).text for word in words)]
+    taught = {normalise_caption(word).text.lower(): word for word in model.word_head.taught_rows}
+    named = [
+        taught.get(own.lower(), own) for own in (normalise_caption(word).text for word in words)
+    ]
     if not all(named) or any(GAP in word for word in named):
         raise InputError(f"A word to score cannot be empty, or be {GAP}")
     if phrase is None:
@@ -156,7 +161,7 @@ def _question(
         fillings = [GAP * tokens, *(GAP if word in taught.values() else word for word in named)]
         items = tokeniser.clozes([gap.filled(own) for own in fillings])
     else:
-        text = respell(caption).text
+        text = normalise_caption(caption).text
         if GAP in text or named or tokens != 1:
             raise InputError(f"A phrase is located in a caption with no {GAP}, words or tokens")
         if len(uses := find_uses(phrase, text)) != 1:

@@ -7,14 +7,13 @@ from pathlib import Path
 import torch
 from filelock import FileLock, Timeout
 
-from octobert.analysis.outcomes import copy_outcome, origin_of, outcome_file
 from octobert.errors import InputError
 from octobert.experiments.plan import Task, measure, plan
+from octobert.pipeline.outcomes import copy_outcome, origin_of, outcome_file
 from octobert.pipeline.study import Study
 from octobert.pipeline.variants import parent_of
 from octobert.storage import fingerprint
-from octobert.training.distributed import stop_resumably
-from octobert.training.launcher import run_copies
+from octobert.training.distributed import run_copies, stop_resumably
 
 
 def record(study: Study, folder: str | Path | None = None, only: Sequence[str] = ()) -> list[Task]:

@@ -12,17 +12,19 @@ from typing import Any
 
 import torch
 
-from octobert.analysis.authors import read_authors_words
-from octobert.analysis.claims import scorecard
-from octobert.data.readers.ages import read_adult_ages, read_wordbank
-from octobert.data.readers.ratings import read_ratings
+from octobert.baselines.released import check_released
+from octobert.data.readers.norms import (
+    read_adult_ages,
+    read_authors_words,
+    read_ratings,
+    read_wordbank,
+)
 from octobert.errors import InputError, NotRecorded
-from octobert.evaluation.outside import read_outside
-from octobert.evaluation.released import check_released
+from octobert.metrics.answers import read_external
 from octobert.model.backbone import check_backbone
-from octobert.model.loading import locate_model
+from octobert.models import locate_model
 from octobert.naming.referit import read_referit
-from octobert.paths import INSTALLED, ROOT, current_commit
+from octobert.pipeline.claims import scorecard
 from octobert.pipeline.execution import execute
 from octobert.pipeline.notebook_cache import NotebookCache, files_in, marked
 from octobert.pipeline.study import Study
@@ -31,7 +33,7 @@ from octobert.record import record_side_by_side
 from octobert.report.pages import write_report
 from octobert.report.publishing import publish_results, shareable_results
 from octobert.report.scorecards import own_effects
-from octobert.storage import atomic
+from octobert.storage import INSTALLED, ROOT, atomic, current_commit
 from octobert.training.distributed import describe_device
 
 PACKAGES = ("octobert", "torch", "transformers", "timm", "numpy", "scipy")
@@ -178,7 +180,7 @@ def _checked_inputs(study: Study) -> list[Path]:
         photographs = {referent.picture.path for referent in read_referit(referit)}
         files += sorted(path for path in [*photographs, *referit.glob("*.*")] if path)
     for path in baselines.outside:
-        read_outside(path, study.gova.tests)
+        read_external(path, study.gova.tests)
         files.append(path)
     for name, kind in ((baselines.producer, "vilt"), (baselines.localiser, "grounding-dino")):
         if name:

@@ -3,8 +3,10 @@
 import hashlib
 import json
 import os
+import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from sys import intern
 from typing import Any, TypeVar
@@ -103,3 +105,30 @@ def fingerprint(*parts: object) -> str:
     """A short name that changes whenever one of the settings or inputs does."""
     text = json.dumps(parts, sort_keys=True, default=to_jsonable_python)
     return hashlib.sha256(text.encode()).hexdigest()[:12]
+
+
+PACKAGE = Path(__file__).resolve().parent
+INSTALLED = (PACKAGE / "params").is_dir()
+ROOT = PACKAGE if INSTALLED else PACKAGE.parents[1]
+PHOTOGRAPHS = "flickr-cpu"  # the profile whose outcomes are recorded
+NORMS = ROOT / "params" / "norms"
+RECORDED = ROOT / "figures" / PHOTOGRAPHS / "outcomes"
+
+
+def runs_folder() -> Path:
+    """Where results go by default. An installed package never writes into itself."""
+    return (Path.cwd() if INSTALLED else ROOT) / "runs"
+
+
+@cache
+def current_commit() -> str | None:
+    """That of a checkout, marked `-dirty` if its code or profiles have been edited since."""
+    if not (ROOT / ".git").exists():
+        return None
+
+    def git(*arguments: str) -> str:
+        done = subprocess.run(["git", "-C", str(ROOT), *arguments], capture_output=True, text=True)
+        return done.stdout.strip()
+
+    edited = git("status", "--porcelain", "src", "params")
+    return git("rev-parse", "--short=12", "HEAD") + "-dirty" * bool(edited)

@@ -7,7 +7,7 @@ from typing import Any
 import nbformat
 
 from octobert.errors import InputError
-from octobert.paths import ROOT
+from octobert.storage import ROOT
 
 
 def copy_notebooks(folder: str | Path, solutions: bool = False) -> list[Path]:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic_core import to_json
 
-from octobert.config import load_profile, parse_assignments
+from octobert.pipeline.profiles import load_profile, parse_assignments
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -49,7 +49,7 @@ def open_study(args: Arguments, recorded: bool = False) -> "Study":
 
 
 def open_model(args: Arguments) -> "Model":
-    from octobert.model.loading import SHIPPED, load_model
+    from octobert.models import SHIPPED, load_model
     from octobert.training.distributed import choose_device
 
     device = choose_device(getattr(args, "device", None) or "auto")

@@ -11,7 +11,7 @@ from octobert.errors import InputError
 if TYPE_CHECKING:
     import pandas as pd
 
-    from octobert.evaluation.predictions import Prediction
+    from octobert.metrics.predictions import Prediction
 
 MAIN = ["n", "hr@1", "log_ppl", "iou_all", "acc_all", "g_hr@1_all", "log_g_ppl_all"]
 
@@ -24,7 +24,7 @@ def _document(tests: int, scores: "pd.DataFrame") -> dict[str, Any]:
 def _scored(
     predictions: Sequence["Prediction"], per_word: bool = False, split: str = ""
 ) -> tuple[dict[str, Any], str]:
-    from octobert.evaluation.scoring import score_intervals, score_words
+    from octobert.metrics.scores import score_intervals, score_words
 
     scores = score_intervals(predictions)
     document = ({"split": split} if split else {}) | _document(len(predictions), scores)
@@ -42,12 +42,12 @@ def run_score(args: Arguments) -> None:
         raise InputError("--benchmark and --data go together")
     if args.benchmark:
         from octobert.data.benchmarks import load_benchmark
-        from octobert.evaluation.outside import read_answers
+        from octobert.metrics.answers import read_answers
 
         tests = load_benchmark(args.benchmark).tests(args.data, photographs=False)
         splits = read_answers(args.file, tests)
     else:
-        from octobert.evaluation.predictions import read_predictions
+        from octobert.metrics.predictions import read_predictions
 
         splits = {"": read_predictions(args.file)}
     for split, predictions in splits.items():

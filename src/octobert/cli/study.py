@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from octobert.cli.common import Arguments, add_command, open_study, overrides_of, show
-from octobert.config import load_profile
 from octobert.errors import InputError
-from octobert.paths import runs_folder
+from octobert.pipeline.profiles import load_profile
 from octobert.pipeline.variants import VARIANTS
+from octobert.storage import runs_folder
 
 
 def take_seeds(args: Arguments) -> None:
@@ -64,9 +64,9 @@ def run_reproduce(args: Arguments) -> None:
 def run_train(args: Arguments) -> None:
     study = open_study(args)
     run = study.train(args.variant, args.from_step, args.until_step)
-    from octobert.training.distributed import is_leader
+    from octobert.training.distributed import is_main_process
 
-    if is_leader():
+    if is_main_process():
         if args.variant == "octobert" and run.finished:
             study.teachable()
         log = run.log()
@@ -85,7 +85,7 @@ def run_notebooks(args: Arguments) -> None:
 
 
 def run_inspect(args: Arguments) -> None:
-    from octobert.pipeline.inspection import inspect
+    from octobert.inspection import inspect
 
     corpus, faults, samples = inspect(args.folder, load_profile(args.profile).model, args.draw)
     counts, notes = corpus.counts(), corpus.notes
@@ -94,7 +94,7 @@ def run_inspect(args: Arguments) -> None:
         lines += [f"{count:>9,} {note}", f"{'':9}   first: {notes.where[note][0]}"]
     sheet = (args.draw or runs_folder() / "samples.png") if samples else None
     if sheet:
-        from octobert.report.sheets import draw_samples, save_picture
+        from octobert.report.drawing import draw_samples, save_picture
 
         save_picture(draw_samples(samples), sheet)
         lines.append(f"Check the boxes in {sheet}")
@@ -105,7 +105,7 @@ def run_inspect(args: Arguments) -> None:
 
 
 def run_bench(args: Arguments) -> None:
-    from octobert.training.bench import bench
+    from octobert.bench import bench
 
     show(args, bench(args.data, args.profile, overrides_of(args), args.images))
 

@@ -20,8 +20,8 @@ class Batch(NamedTuple):
     images: list[Tensor]  # each (height, width, 3) bytes, or (rows, columns, channels) features
     image_of: Tensor  # (B,) each caption's place in `images`
     ids: Tensor  # (B, T) the input, masks included
-    is_token: Tensor  # (B, T) False at padding
-    hidden: Tensor  # (M,) places in the flattened (B × T) input
+    attention_mask: Tensor  # (B, T) False at padding
+    masked_positions: Tensor  # (M,) places in the flattened (B × T) input
     labels: Tensor  # (M,) the token ids that belong there
     boxes: Tensor  # (B, G, 4) centre x, centre y, width, height, as fractions
     box_tokens: Tensor  # (B, G, T) which tokens each box grounds
@@ -43,8 +43,8 @@ class Batch(NamedTuple):
         more = min(-length % TOKEN_STEP, limit - length)
         return self._replace(
             ids=F.pad(self.ids, (0, more)),  # any id will do, as it is masked
-            is_token=F.pad(self.is_token, (0, more)),
-            hidden=self.hidden + self.hidden // length * more,
+            attention_mask=F.pad(self.attention_mask, (0, more)),
+            masked_positions=self.masked_positions + self.masked_positions // length * more,
             box_tokens=F.pad(self.box_tokens, (0, more)),
             text_states=None
             if self.text_states is None
@@ -58,23 +58,23 @@ def collate(
     counts = [len(item.example.boxes) for item in items]
     shape = len(items), max(len(item.ids) for item in items)
     ids, truth = np.full(shape, pad_id), np.full(shape, pad_id)
-    is_token, hidden = np.zeros(shape, bool), np.zeros(shape, bool)
+    attention_mask, hidden = np.zeros(shape, bool), np.zeros(shape, bool)
     boxes = np.zeros((len(items), max(counts), 4), np.float32)
     box_tokens = np.zeros((len(items), max(counts), shape[1]), bool)
     for row, (item, count) in enumerate(zip(items, counts, strict=True)):
         length = len(item.ids)
         ids[row, :length] = item.ids
         truth[row, :length] = item.example.ids
-        is_token[row, :length] = True
-        hidden[row, :length] = item.hidden
+        attention_mask[row, :length] = True
+        hidden[row, :length] = item.is_masked
         boxes[row, :count] = item.example.boxes
         box_tokens[row, :count, :length] = item.example.box_tokens
     return Batch(
         images=images,
         image_of=torch.tensor(image_of),
         ids=torch.from_numpy(ids),
-        is_token=torch.from_numpy(is_token),
-        hidden=torch.from_numpy(np.flatnonzero(hidden)),
+        attention_mask=torch.from_numpy(attention_mask),
+        masked_positions=torch.from_numpy(np.flatnonzero(hidden)),
         labels=torch.from_numpy(truth[hidden]),
         boxes=box_convert(torch.from_numpy(boxes), "xyxy", "cxcywh"),
         box_tokens=torch.from_numpy(box_tokens),

@@ -9,9 +9,8 @@ from octobert.data.gova import Gova, HoldOut
 from octobert.data.readers.flickr import read_flickr
 from octobert.data.records import Caption, Cloze
 from octobert.errors import InputError
-from octobert.paths import ROOT
 from octobert.settings import GovaSettings, Settings
-from octobert.storage import fingerprint, read_json
+from octobert.storage import ROOT, fingerprint, read_json
 
 BENCHMARKS = ("gova-mini", "gova-full")
 TESTS = ("seen_tests", "unseen_tests")

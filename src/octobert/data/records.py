@@ -1,12 +1,36 @@
-"""The records that every corpus becomes. Nothing downstream knows where they came from."""
+"""Boxes as x0, y0, x1, y1. In NumPy, so that reading and scoring files needs no torch."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from octobert.boxes import Box
+import numpy as np
+from numpy.typing import NDArray
+
+from octobert.cache import file_hash
+from octobert.storage import fingerprint
+
+Box = tuple[float, float, float, float]
+Boxes = Sequence[Box]
+
+
+def pairwise_iou(first: Boxes, second: Boxes) -> NDArray[np.float64]:
+    """(len(first), len(second)) overlaps."""
+    a, b = np.array(first, float)[:, None], np.array(second, float)[None]
+    sides = np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2])
+    shared = sides.clip(min=0).prod(axis=-1)
+    union = (
+        (a[..., 2:] - a[..., :2]).prod(axis=-1) + (b[..., 2:] - b[..., :2]).prod(axis=-1) - shared
+    )
+    return np.divide(shared, union, out=np.zeros_like(shared), where=union > 0)
+
+
+def enclosing(boxes: Boxes) -> Box:
+    x0, y0, x1, y1 = zip(*boxes, strict=True)
+    return min(x0), min(y0), max(x1), max(y1)
+
 
 Split = Literal["train", "val", "test"]
 GAP = "<mask>"
@@ -122,3 +146,26 @@ class Corpus:
             "captions": len(self.captions),
             "boxes": self.boxes,
         }
+
+
+def content_hash(picture: Picture) -> str:
+    assert picture.path is not None
+    return file_hash(picture.path)
+
+
+def clozes_key(clozes: Iterable[Cloze]) -> str:
+    """A name for some tests or shots, which changes with their pictures, words or boxes."""
+    return fingerprint(
+        [
+            (
+                c.picture.id,
+                c.picture.width,
+                c.picture.height,
+                content_hash(c.picture),
+                c.prompt,
+                c.word,
+                c.boxes,
+            )
+            for c in clozes
+        ]
+    )

@@ -20,7 +20,7 @@ SHORT = r"(?:(?:mrs?|ms|dr|st|jr)\.|(?:[a-z]\.){2,}+)(?!\.\.|\s*$)"
 TOKEN = re.compile(rf"{CLITIC}|{SHORT}|{WORD}|\.\.\.|\S", re.IGNORECASE)
 
 
-class Respelt(NamedTuple):
+class NormalisedCaption(NamedTuple):
     text: str
     typed: list[tuple[int, int]]  # each token's characters in the caption as it was typed
     spelt: list[tuple[int, int]]  # and in `text`
@@ -46,7 +46,7 @@ def check_length(caption: str) -> None:
         )
 
 
-def respell(caption: str) -> Respelt:
+def normalise_caption(caption: str) -> NormalisedCaption:
     """One space between all words and marks, straight quotes, composed accents, and `<mask>`."""
     check_length(caption)
     if re.search("[\ud800-\udfff]", caption):
@@ -57,10 +57,10 @@ def respell(caption: str) -> Respelt:
     for token in tokens:
         spelt.append((start, start + len(token)))
         start += len(token) + 1
-    return Respelt(" ".join(tokens), [own.span() for own in matches], spelt)
+    return NormalisedCaption(" ".join(tokens), [own.span() for own in matches], spelt)
 
 
 def find_uses(phrase: str, text: str) -> list[tuple[int, int]]:
     """Where a respelt text has a phrase as whole words, in any letter case."""
-    own = re.escape(respell(phrase).text)
+    own = re.escape(normalise_caption(phrase).text)
     return [use.span() for use in re.finditer(rf"(?i)(?<!\w){own}(?!\w)", text) if use[0]]

@@ -11,8 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from transformers import AutoTokenizer
 
-from octobert.boxes import pairwise_iou
-from octobert.data.records import Box, Caption, Cloze, Picture
+from octobert.data.records import Box, Caption, Cloze, Picture, pairwise_iou
 from octobert.errors import InputError
 from octobert.hub import fetching, pinned
 from octobert.settings import ModelSettings
@@ -28,7 +27,7 @@ class Example:
     ids: NDArray[np.int64]  # (tokens,), between <s> and </s>
     boxes: NDArray[np.float32]  # (boxes, 4): x0, y0, x1, y1 as fractions
     box_tokens: NDArray[np.bool_]  # (boxes, tokens)
-    sided: bool  # it says left or right, so it cannot be mirrored
+    mentions_left_or_right: bool  # it says left or right, so it cannot be mirrored
     word_of: NDArray[np.int64] | None = None  # (tokens,) the number of each one's word
     groundable: NDArray[np.bool_] | None = None  # (tokens,) in a boxed phrase's noun or adjective
 
@@ -39,7 +38,7 @@ class Masked:
 
     example: Example
     ids: NDArray[np.int64]
-    hidden: NDArray[np.bool_]  # (tokens,)
+    is_masked: NDArray[np.bool_]  # (tokens,)
 
 
 @cache
@@ -101,7 +100,7 @@ class Tokeniser:
                 )
             offsets = np.array(spans)
             boxes, box_tokens = _targets(caption, offsets)
-            sided = bool(SIDE.search(caption.text))
+            mentions_left_or_right = bool(SIDE.search(caption.text))
             word_of = np.searchsorted(
                 [m.start() for m in WORD.finditer(caption.text)], offsets[:, 0], "right"
             )
@@ -110,7 +109,13 @@ class Tokeniser:
                 spans = np.array([word[:2] for word in caption.words], int).reshape(-1, 2)
                 groundable &= _overlaps(offsets, spans[:, :1], spans[:, 1:]).any(axis=0)
             example = Example(
-                caption.picture, np.array(ids), boxes, box_tokens, sided, word_of, groundable
+                caption.picture,
+                np.array(ids),
+                boxes,
+                box_tokens,
+                mentions_left_or_right,
+                word_of,
+                groundable,
             )
             results.append((example, offsets))
         return results

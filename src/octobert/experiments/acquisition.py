@@ -7,11 +7,10 @@ from collections import defaultdict
 import pandas as pd
 
 from octobert.cache import cached
-from octobert.data.keys import clozes_key
-from octobert.data.records import Cloze
+from octobert.data.records import Cloze, clozes_key
 from octobert.data.words import clozes_of
-from octobert.evaluation.cloze import answer, answer_rows, word_outcome
-from octobert.evaluation.metrics import iou_all
+from octobert.metrics.evaluation import answer, answer_rows, word_outcome
+from octobert.metrics.scores import iou_all
 from octobert.pipeline.study import Study
 from octobert.pipeline.variants import acquisition_steps
 from octobert.storage import fingerprint

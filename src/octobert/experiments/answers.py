@@ -8,10 +8,9 @@ import pandas as pd
 from torch import Tensor, nn
 
 from octobert.data.records import GAP, Cloze
-from octobert.evaluation.controls import unigram_guess, whole_image_box
-from octobert.evaluation.metrics import iou_all
-from octobert.evaluation.predictions import Prediction
-from octobert.evaluation.scoring import item_outcomes
+from octobert.metrics.evaluation import unigram_guess, whole_image_box
+from octobert.metrics.predictions import Prediction
+from octobert.metrics.scores import iou_all, item_outcomes
 from octobert.model.base import Model, as_corners
 from octobert.model.heads import WordHead
 from octobert.pipeline.study import Study
@@ -94,15 +93,15 @@ def _facts_of(model: Model) -> dict[str, Any]:
 
 
 def controls(study: Study, model: Model) -> list[pd.DataFrame]:
-    facts, vocabulary = _facts_of(model), model.word_head.vocabulary.cpu()
+    metadata, vocabulary = _facts_of(model), model.word_head.vocabulary.cpu()
 
     def by_frequency(tests: Sequence[Cloze]) -> list[Prediction]:
         return unigram_guess(tests, study.tokeniser, study.token_counts, vocabulary)
 
     return [
-        table_row(study, "wrong-image", partial(study.test, model, wrong=True), **facts),
+        table_row(study, "wrong-image", partial(study.test, model, wrong=True), **metadata),
         table_row(study, "whole-image-box", whole_image_box, box_rule="own"),
-        table_row(study, "unigram-guess", by_frequency, **facts),
+        table_row(study, "unigram-guess", by_frequency, **metadata),
     ]
 
 

@@ -7,14 +7,13 @@ from dataclasses import replace
 import pandas as pd
 import torch
 
-from octobert.data.keys import clozes_key
-from octobert.data.records import Cloze
-from octobert.evaluation.cloze import answer
-from octobert.evaluation.hidden_states import word_states
+from octobert.data.records import Cloze, clozes_key
 from octobert.experiments.lessons import examine, multi_class_lesson
 from octobert.few_shot.learner import FewShotLearner
 from octobert.few_shot.lessons import Pair, first_shots, trainable_copy
 from octobert.few_shot.rows import Method, with_words
+from octobert.few_shot.states import word_states
+from octobert.metrics.evaluation import answer
 from octobert.model.base import Model
 from octobert.pipeline.study import Study
 

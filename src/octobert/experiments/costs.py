@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from octobert.config import Profile
 from octobert.experiments.plan import Task, plan
 from octobert.experiments.schedules import shortened, windows, without_warmup
-from octobert.model.building import build_model
+from octobert.models import build_model
+from octobert.pipeline.profiles import Profile
 from octobert.pipeline.run_keys import deciding_settings
 from octobert.pipeline.study import Study
 from octobert.pipeline.variants import Changes, parent_of, variant_profile

@@ -9,15 +9,15 @@ import numpy as np
 import pandas as pd
 
 from octobert.data.records import Cloze
-from octobert.evaluation.hidden_states import word_states
-from octobert.evaluation.predictions import Prediction
-from octobert.evaluation.scoring import score
 from octobert.experiments.answers import per_test
 from octobert.experiments.lessons import spread
 from octobert.few_shot.cached_tests import CachedTests
 from octobert.few_shot.learner import FewShotLearner
 from octobert.few_shot.lessons import Lesson, first_pairs, first_shots
 from octobert.few_shot.rows import Method, usual_share, with_words
+from octobert.few_shot.states import word_states
+from octobert.metrics.predictions import Prediction
+from octobert.metrics.scores import score
 from octobert.pipeline.study import Study
 
 RECIPES = ("recipe", "rehearsal")

@@ -7,15 +7,13 @@ import pandas as pd
 import torch
 
 from octobert.cache import cached
-from octobert.data.keys import clozes_key
-from octobert.data.records import Cloze
-from octobert.evaluation.cloze import answer, answer_rows, as_asked
-from octobert.evaluation.controls import wrong_pictures
-from octobert.evaluation.predictions import Prediction
-from octobert.evaluation.scoring import score
+from octobert.data.records import Cloze, clozes_key
 from octobert.experiments.answers import per_test
 from octobert.few_shot.learner import FewShotLearner
 from octobert.few_shot.lessons import Lesson, first_pairs
+from octobert.metrics.evaluation import answer, answer_rows, as_asked, wrong_pictures
+from octobert.metrics.predictions import Prediction
+from octobert.metrics.scores import score
 from octobert.model.base import Model
 from octobert.pipeline.study import Study
 from octobert.storage import fingerprint

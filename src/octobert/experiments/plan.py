@@ -7,9 +7,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from octobert.analysis.outcomes import Origin, origin_of, outcome_file, read_outcomes, write_outcome
 from octobert.cache import fetch, file_hash, store
-from octobert.config import Profile, map_leaves, without_folder
 from octobert.errors import NotRecorded
 from octobert.experiments import (
     acquisition,
@@ -23,11 +21,12 @@ from octobert.experiments import (
     sizes,
 )
 from octobert.model.files import weights_key
-from octobert.paths import PACKAGE, current_commit
+from octobert.pipeline.outcomes import Origin, origin_of, outcome_file, read_outcomes, write_outcome
+from octobert.pipeline.profiles import Profile, map_leaves, without_folder
 from octobert.pipeline.run_keys import deciding_settings
 from octobert.pipeline.study import Study
 from octobert.pipeline.variants import parent_of, variant_names, variant_profile
-from octobert.storage import fingerprint
+from octobert.storage import PACKAGE, current_commit, fingerprint
 from octobert.training.distributed import describe_device
 
 LESSON = "few_shot.shots few_shot.steps_per_word few_shot.batch_size few_shot.rates"

@@ -2,8 +2,8 @@
 
 import pandas as pd
 
-from octobert.config import Profile
 from octobert.experiments.answers import per_test
+from octobert.pipeline.profiles import Profile
 from octobert.pipeline.study import Study
 from octobert.pipeline.variants import Changes
 

@@ -3,13 +3,13 @@
 import pandas as pd
 from torch import nn
 
+from octobert.baselines.detector import Detr
 from octobert.hub import load_config
 from octobert.model.backbone import Backbone
-from octobert.model.baselines.detector import Detr
 from octobert.pipeline.study import Study
 from octobert.pipeline.variants import variant_profile
 from octobert.settings import BLOBS
-from octobert.training.stream import Stream
+from octobert.training.loader import BatchLoader
 
 
 def count_parameters(study: Study, variant: str) -> dict[str, int]:
@@ -28,7 +28,7 @@ def count_parameters(study: Study, variant: str) -> dict[str, int]:
 def count_data(study: Study, variant: str, steps: int | None = None) -> dict[str, int]:
     """Its `steps`, and the distinct `images` and `captions` in their batches."""
     profile = variant_profile(study.profile, variant)
-    stream, read = Stream(study.examples, profile, None), set()
+    stream, read = BatchLoader(study.examples, profile, None), set()
     steps = steps or len(stream)
     for step in range(steps):
         read |= {index for index, _ in stream.plan(step)}

@@ -7,10 +7,10 @@ from torch import Tensor
 
 from octobert.data.records import Cloze
 from octobert.data.tokens import Tokeniser
-from octobert.evaluation.cloze import answer_rows, as_asked, prediction_for, word_outcome
-from octobert.evaluation.hidden_states import read_gaps
-from octobert.evaluation.predictions import Prediction
-from octobert.features.images import FeatureCache
+from octobert.features import FeatureCache
+from octobert.few_shot.states import read_gaps
+from octobert.metrics.evaluation import answer_rows, as_asked, prediction_for, word_outcome
+from octobert.metrics.predictions import Prediction
 from octobert.model.base import Model
 
 CHUNK = 128  # tests whose logits are held at once

@@ -2,11 +2,10 @@
 
 from collections.abc import Sequence
 
-from octobert.data.keys import content_hash
-from octobert.data.records import Cloze
-from octobert.evaluation.predictions import Prediction
+from octobert.data.records import Cloze, content_hash
 from octobert.few_shot.lessons import Lesson, lesson_profile, teach
 from octobert.few_shot.rehearsal import rehearse
+from octobert.metrics.predictions import Prediction
 from octobert.model.base import Model
 from octobert.pipeline.study import Study
 

@@ -7,16 +7,16 @@ from typing import NamedTuple
 
 import torch
 
-from octobert.config import Profile
 from octobert.data.records import Caption, Cloze, Picture
 from octobert.data.tokens import Example, Tokeniser
 from octobert.errors import InputError, TrainingError
-from octobert.features.images import FeatureCache
+from octobert.features import FeatureCache
 from octobert.model.base import Model
 from octobert.model.losses import count_targets
+from octobert.pipeline.profiles import Profile
 from octobert.training.distributed import ProcessGroup
+from octobert.training.loader import BatchLoader
 from octobert.training.step import Trainer
-from octobert.training.stream import Stream
 
 SMALLEST_SCALE = 2**-16
 
@@ -77,7 +77,7 @@ def teach(model: Model, lesson: Lesson, profile: Profile, features: FeatureCache
     profile = lesson_profile(profile, lesson).changed({"model.text": model.settings.text})
     captions = [Caption(picture, text, ()) for picture, text in lesson.pairs]
     tokeniser = Tokeniser(model.settings)
-    stream = Stream(known_words(model, tokeniser.examples(captions)), profile, features)
+    stream = BatchLoader(known_words(model, tokeniser.examples(captions)), profile, features)
     return take_lesson(trainable_copy(model), lesson, [stream])
 
 
@@ -100,7 +100,7 @@ def trainable_copy(model: Model) -> Model:
     return copy.deepcopy(model, frozen)
 
 
-def take_lesson(model: Model, lesson: Lesson, streams: Sequence[Stream]) -> Model:
+def take_lesson(model: Model, lesson: Lesson, streams: Sequence[BatchLoader]) -> Model:
     """Each step adds up a batch of every stream, under that stream's own losses."""
     profile = streams[0].profile
     learner = Trainer(model, profile, ProcessGroup(profile.runtime))
@@ -113,7 +113,7 @@ def take_lesson(model: Model, lesson: Lesson, streams: Sequence[Stream]) -> Mode
         for stream in streams:
             batches = stream[step]
             learner.accumulate(batches, count_targets(batches), stream.settings)
-        step += learner.descend(step)
+        step += learner.optimiser_step(step)
     if step < lesson.steps or not learner.finite():
         raise TrainingError(f"Few-shot learning diverged at rate {lesson.rate}: see few_shot.rates")
     return model.eval()

@@ -16,7 +16,7 @@ from octobert.few_shot.lessons import (
 )
 from octobert.model.base import Model
 from octobert.pipeline.data import StudyData
-from octobert.training.stream import Stream
+from octobert.training.loader import BatchLoader
 
 REPLAY = 2  # old captions for each new one
 
@@ -52,7 +52,7 @@ def rehearse(model: Model, lesson: Lesson, words: Sequence[str], study: StudyDat
         for part in (head.output.weight, head.output.bias):
             part[fresh] = part[met].mean(dim=0)
     streams = [
-        Stream(known_words(model, study.tokeniser.examples(captions)), told, study.features),
-        Stream(study.examples, replay, study.features),
+        BatchLoader(known_words(model, study.tokeniser.examples(captions)), told, study.features),
+        BatchLoader(study.examples, replay, study.features),
     ]
     return take_lesson(model, lesson, streams)

@@ -13,10 +13,10 @@ from torch import Tensor
 
 from octobert.data.tokens import Tokeniser
 from octobert.errors import InputError
-from octobert.evaluation.hidden_states import experience_of
+from octobert.few_shot.head import Taught
+from octobert.few_shot.states import experience_of
 from octobert.model.base import Model
 from octobert.model.heads import WordHead
-from octobert.model.vocabulary import Taught
 
 KNOWN = 5  # a token that pre-training met this often has a row worth learning from
 BUDGET, MAX_SHARE = 0.09, 0.01
@@ -88,9 +88,9 @@ def with_words(model: Model, shots: Mapping[str, Tensor], method: Method | None 
     hint, hint_bias = experience.reader.rows([own[0] for own in ids], model.device)
     hint, hint_bias = reading[:, None] * hint, reading * hint_bias
 
-    def gaps(states: Tensor, owners: Tensor | None = None) -> Gaps:
+    def gaps(states: Tensor, owners: Tensor | None = None) -> MaskedStates:
         own, read = states.split([guess.shape[1], hint.shape[1]], dim=1)
-        return Gaps.of(head, rows, own.contiguous(), owners)._replace(
+        return MaskedStates.of(head, rows, own.contiguous(), owners)._replace(
             hints=read @ hint.T + hint_bias
         )
 
@@ -104,7 +104,7 @@ def with_words(model: Model, shots: Mapping[str, Tensor], method: Method | None 
     return learned
 
 
-class Gaps(NamedTuple):
+class MaskedStates(NamedTuple):
     """All that the loss needs of some gaps: the untouched words count only through their sum."""
 
     states: Tensor  # (N, D)
@@ -116,7 +116,7 @@ class Gaps(NamedTuple):
     @torch.no_grad()
     def of(
         cls, head: WordHead, rows: Tensor, states: Tensor, owners: Tensor | None = None
-    ) -> "Gaps":
+    ) -> "MaskedStates":
         """A shot's target is its owner. That of any other gap is what pre-training left there."""
         added = int((rows >= len(head.vocabulary)).sum())
         weight = F.pad(head.output.weight.cpu(), (0, 0, 0, added))
@@ -135,7 +135,7 @@ class Gaps(NamedTuple):
 
 @torch.enable_grad()
 def fit_rows(
-    old: Gaps, new: Gaps, guess: Tensor, sigma: float, share: float
+    old: MaskedStates, new: MaskedStates, guess: Tensor, sigma: float, share: float
 ) -> tuple[Tensor, Tensor]:
     """The weights and biases that minimise a convex loss: learning + forgetting + straying."""
     centre = old.states.mean(dim=0)

@@ -11,9 +11,8 @@ from torch import Tensor
 from octobert.errors import InputError
 from octobert.model.files import restore_weights
 from octobert.model.octobert import OctoBERT
-from octobert.paths import ROOT
 from octobert.settings import ModelSettings
-from octobert.storage import read_json
+from octobert.storage import ROOT, read_json
 
 # Their names to ours, applied in turn. What matches none of ours is unused by their model too:
 # RoBERTa's pooler, and a head for masked image modelling.

@@ -8,9 +8,8 @@ from torchvision.ops import box_convert
 
 from octobert.data.batches import Batch
 from octobert.data.records import Box
-from octobert.model.heads import WordHead
+from octobert.model.heads import Output, WordHead
 from octobert.model.losses import word_loss
-from octobert.model.output import Output
 from octobert.settings import BoxRule, ModelSettings, TrainingSettings
 
 

@@ -12,11 +12,9 @@ from torch import Tensor
 
 from octobert.cache import file_version
 from octobert.errors import InputError
+from octobert.few_shot.head import LanguagePrior, ReplayStates, Taught
 from octobert.model.backbone import IMAGENET, pixel_statistics
 from octobert.model.base import Model
-from octobert.model.building import build_model
-from octobert.model.prior import LanguagePrior
-from octobert.model.vocabulary import Experience, Taught
 from octobert.settings import ModelSettings
 from octobert.storage import atomic, validated
 
@@ -26,26 +24,26 @@ FORMAT = 3
 MODEL_FILE = "model.safetensors"
 
 
-def write_tensors(path: str | Path, tensors: dict[str, Tensor], facts: dict[str, Any]) -> None:
+def write_tensors(path: str | Path, tensors: dict[str, Tensor], metadata: dict[str, Any]) -> None:
     on_host = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
     # safetensors' own writer would make the file private, whatever the umask.
     with atomic(path) as scratch:
-        scratch.write_bytes(save(on_host, {"octobert": json.dumps({"format": FORMAT, **facts})}))
+        scratch.write_bytes(save(on_host, {"octobert": json.dumps({"format": FORMAT, **metadata})}))
 
 
 def read_tensors(path: str | Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
     try:
         with safe_open(path, "pt") as file:
-            facts = json.loads((file.metadata() or {}).get("octobert", "{}"))
+            metadata = json.loads((file.metadata() or {}).get("octobert", "{}"))
             names = file.keys()
             tensors = {name: file.get_tensor(name) for name in names}
     except (OSError, SafetensorError, ValueError) as error:
         raise InputError(f"{path}: cannot be read as a safetensors file ({error})") from error
-    if "format" not in facts:
+    if "format" not in metadata:
         raise InputError(f"{path}: is not a model or checkpoint of this package")
-    if facts["format"] not in range(1, FORMAT + 1):
-        raise InputError(f"{path}: has format {facts['format']}, and we read 1 to {FORMAT}")
-    return tensors, facts
+    if metadata["format"] not in range(1, FORMAT + 1):
+        raise InputError(f"{path}: has format {metadata['format']}, and we read 1 to {FORMAT}")
+    return tensors, metadata
 
 
 def weights_key(path: Path) -> str:
@@ -87,17 +85,23 @@ def restore_weights(model: Model, tensors: dict[str, Tensor], source: Path) -> N
 def save_model(model: Model, path: str | Path) -> None:
     head = model.word_head
     reader = None if head.experience is None else head.experience.reader
-    facts = {"model": model.settings.model_dump(), "taught": [*head.taught_rows], "reader": reader}
-    write_tensors(Path(path), own_weights(model), facts)
+    metadata = {
+        "model": model.settings.model_dump(),
+        "taught": [*head.taught_rows],
+        "reader": reader,
+    }
+    write_tensors(Path(path), own_weights(model), metadata)
 
 
 def read_model(path: str | Path) -> Model:
     """The model of a model file or a checkpoint, in evaluation mode."""
-    tensors, facts = read_tensors(path := Path(path))
-    settings = validated(ModelSettings, facts.get("model"), str(path))
-    if facts["format"] < 3 and settings.sees and pixel_statistics(settings.backbone) != IMAGENET:
+    tensors, metadata = read_tensors(path := Path(path))
+    settings = validated(ModelSettings, metadata.get("model"), str(path))
+    if metadata["format"] < 3 and settings.sees and pixel_statistics(settings.backbone) != IMAGENET:
         backbone = settings.backbone.model_copy(update={"imagenet_statistics": True})
         settings = settings.model_copy(update={"backbone": backbone})
+    from octobert.models import build_model
+
     model = build_model(settings, tensors.get("word_head.vocabulary"))
     restore_weights(model, tensors, path)
 
@@ -105,11 +109,11 @@ def read_model(path: str | Path) -> Model:
         return {n.removeprefix(prefix): t for n, t in tensors.items() if n.startswith(prefix)}
 
     try:
-        if reader := facts.get("reader"):
-            model.word_head.experience = Experience(
+        if reader := metadata.get("reader"):
+            model.word_head.experience = ReplayStates(
                 LanguagePrior(*reader), **part("word_head.experience.")
             )
-        if words := facts.get("taught"):
+        if words := metadata.get("taught"):
             model.word_head.taught = Taught(words, **part("word_head.taught."))
     except TypeError as error:
         raise InputError(f"{path}: its taught words are incomplete ({error})") from error

@@ -3,13 +3,15 @@
 Shapes: L layers, B captions, Q queries, T tokens, M hidden tokens, V vocabulary, D width.
 """
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor, nn
 
 from octobert.data.batches import Batch
 from octobert.data.tokens import Tokeniser
+from octobert.few_shot.head import ReplayStates, Taught
 from octobert.model.layers import full_precision
-from octobert.model.vocabulary import Experience, Taught
 from octobert.settings import ModelSettings, TextSettings
 
 
@@ -18,7 +20,7 @@ class WordHead(nn.Module):
 
     vocabulary: Tensor  # (V,) the token id of each output row
     row_of: Tensor  # the output row of each token id; −1 outside the vocabulary
-    experience: Experience | None
+    experience: ReplayStates | None
     taught: Taught | None
 
     def __init__(self, width: int, vocabulary: Tensor | None, token_ids: int) -> None:
@@ -82,12 +84,14 @@ class PositionHead(nn.Module):
         outputs = settings.width + 1 if self.by_content else settings.positions
         self.output = nn.Linear(settings.width, outputs)
 
-    def forward(self, objects: Tensor, text: Tensor, is_token: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(
+        self, objects: Tensor, text: Tensor, attention_mask: Tensor
+    ) -> tuple[Tensor, Tensor]:
         """Log-probabilities of the (L, B, Q, T) tokens, and of (L, B, Q) no object."""
         logits = self.output(objects)
         if self.by_content:
             scores = logits[..., :-1] @ text.mT / text.shape[-1] ** 0.5
-            scores = scores.masked_fill(~is_token[:, None], -torch.inf)
+            scores = scores.masked_fill(~attention_mask[:, None], -torch.inf)
             logits = torch.cat([scores, logits[..., -1:]], dim=-1)
         log_probs = logits.float().log_softmax(dim=-1)
         return log_probs[..., : text.shape[1]], log_probs[..., -1]
@@ -104,3 +108,21 @@ class ContrastiveHead(nn.Module):
         with full_precision(objects):
             objects = nn.functional.normalize(self.objects(objects.float()), dim=-1)
             return objects @ nn.functional.normalize(self.text(text.float()), dim=-1).mT
+
+
+class Output(NamedTuple):
+    """Always float32. Predictions use the last of the L layers; training uses them all."""
+
+    word_logits: Tensor  # (M, V)
+    boxes: Tensor  # (L, B, Q, 4) centre x, centre y, width, height, as fractions
+    token_log_probs: Tensor  # (L, B, Q, T)
+    no_object_log_probs: Tensor  # (L, B, Q)
+    cosines: Tensor  # (L, B, Q, T)
+
+
+def words_only(word_logits: Tensor, ids: Tensor) -> Output:
+    """The output of a model that has no queries, for (B, T) `ids`."""
+    captions, tokens = ids.shape
+    per_token = word_logits.new_zeros(1, captions, 0, tokens)
+    boxes = word_logits.new_zeros(1, captions, 0, 4)
+    return Output(word_logits, boxes, per_token, per_token[..., 0], per_token)

@@ -21,7 +21,7 @@ from octobert.settings import ModelSettings, TextSettings
 CELL_STEP = 64
 
 
-class Cells(NamedTuple):
+class ImageTokens(NamedTuple):
     """Images as sequences of grid cells, row by row."""
 
     states: Tensor  # (I, C, D)
@@ -29,9 +29,9 @@ class Cells(NamedTuple):
     boxes: Tensor  # (I, C, 4) centre x, centre y, width, height, as fractions
     is_real: Tensor  # (I, C) False at padding
 
-    def for_captions(self, image_of: Tensor) -> "Cells":
+    def for_captions(self, image_of: Tensor) -> "ImageTokens":
         # Unlike indexing, index_select adds up an image's gradients in a fixed order on a CPU.
-        return Cells._make(part.index_select(0, image_of) for part in self)
+        return ImageTokens._make(part.index_select(0, image_of) for part in self)
 
 
 def cell_boxes(rows: int, columns: int, device: torch.device | None = None) -> Tensor:
@@ -77,7 +77,7 @@ class ImageEncoder(nn.Module):
         # In a pre-norm stack nothing else would stop these states from drowning the layers' own.
         self.norm = nn.LayerNorm(settings.width) if settings.pre_norm else nn.Identity()
 
-    def forward(self, images: list[Tensor]) -> Cells:
+    def forward(self, images: list[Tensor]) -> ImageTokens:
         """Each image is pixels (bytes) or cached features (floats).
 
         On a CPU only images of one shape go through the backbone together, as padding costs time.
@@ -101,7 +101,9 @@ class ImageEncoder(nn.Module):
         if pads:
             more = 0, 0, 0, -padded.shape[1] % CELL_STEP
             padded, tiles = F.pad(padded, more), F.pad(tiles, more)
-        return Cells(padded, sine_positions(tiles, padded.shape[-1]), tiles, tiles[..., 2] > 0)
+        return ImageTokens(
+            padded, sine_positions(tiles, padded.shape[-1]), tiles, tiles[..., 2] > 0
+        )
 
     def _stacked(self, grids: Tensor) -> Tensor:
         rows, columns = (-side % self.stack for side in grids.shape[1:3])
@@ -159,23 +161,25 @@ class TextEncoder(nn.Module):
         self.roberta.train(mode and not self.settings.frozen)
         return self
 
-    def read(self, ids: Tensor, is_token: Tensor, cached: Tensor | None = None) -> Tensor:
+    def read(self, ids: Tensor, attention_mask: Tensor, cached: Tensor | None = None) -> Tensor:
         """RoBERTa's own (B, T, its width) states."""
         if cached is not None:
             return cached.float()
         # Given a ready bias, transformers does not wait for a GPU to ask if there is any padding.
-        encoded = self.roberta(self.row_of[ids], attention_mask=padding_bias(is_token))
+        encoded = self.roberta(self.row_of[ids], attention_mask=padding_bias(attention_mask))
         return encoded.last_hidden_state
 
-    def forward(self, ids: Tensor, is_token: Tensor, cached: Tensor | None = None) -> Tensor:
-        states = self.project(self.read(ids, is_token, cached))
+    def forward(self, ids: Tensor, attention_mask: Tensor, cached: Tensor | None = None) -> Tensor:
+        states = self.project(self.read(ids, attention_mask, cached))
         if reach := self.settings.window:
-            padded = F.pad(states * is_token[..., None], (0, 0, reach, reach))
+            padded = F.pad(states * attention_mask[..., None], (0, 0, reach, reach))
             states = states + self.neighbours(padded.unfold(1, 2 * reach + 1, 1).flatten(2))
         return self.dropout(self.norm(states))
 
 
-def join(cells: Cells, text: Tensor, is_token: Tensor, embed_box: BoxEmbedding | None) -> Memory:
+def join(
+    cells: ImageTokens, text: Tensor, attention_mask: Tensor, embed_box: BoxEmbedding | None
+) -> Memory:
     """The cross-encoder's input: each caption's cells, followed by its tokens."""
     image, positions = cells.states, cells.positions
     if embed_box is not None:
@@ -184,5 +188,5 @@ def join(cells: Cells, text: Tensor, is_token: Tensor, embed_box: BoxEmbedding |
     return Memory(
         torch.cat([image, text], dim=1),
         F.pad(positions, (0, 0, 0, text.shape[1])),  # tokens have RoBERTa's own
-        padding_bias(torch.cat([cells.is_real, is_token], dim=1)),
+        padding_bias(torch.cat([cells.is_real, attention_mask], dim=1)),
     )

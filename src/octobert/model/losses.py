@@ -8,8 +8,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from octobert.data.batches import Batch
+from octobert.model.heads import Output
 from octobert.model.matching import giou_cxcywh, match, matching_cost
-from octobert.model.output import Output
 from octobert.settings import LossWeights, TrainingSettings
 
 
@@ -26,14 +26,14 @@ def position_loss(output: Output, targets: Tensor, no_object_weight: float) -> T
     return torch.where(targets.any(dim=-1), on_tokens, on_nothing).sum()
 
 
-def contrastive_loss(logits: Tensor, targets: Tensor, is_token: Tensor) -> Tensor:
+def contrastive_loss(logits: Tensor, targets: Tensor, attention_mask: Tensor) -> Tensor:
     """The mean of object-to-token and token-to-object InfoNCE, within each caption."""
 
     def info_nce(logits: Tensor, dim: int) -> Tensor:
         positives = torch.where(targets, logits.log_softmax(dim), 0).sum(dim)
         return -(positives / targets.sum(dim).clamp(min=1)).sum()
 
-    over_tokens = info_nce(logits.masked_fill(~is_token[:, None], -torch.inf), dim=-1)
+    over_tokens = info_nce(logits.masked_fill(~attention_mask[:, None], -torch.inf), dim=-1)
     return (over_tokens + info_nce(logits, dim=-2)) / 2
 
 
@@ -64,7 +64,7 @@ def losses(
         "l1": (predicted - gold).abs().sum() / boxes,
         "giou": (1 - giou_cxcywh(predicted[:, None], gold[:, None])).sum() / boxes,
         "position": position_loss(output, targets, settings.no_object_weight) / boxes,
-        "contrastive": contrastive_loss(similarity, targets, batch.is_token) / boxes,
+        "contrastive": contrastive_loss(similarity, targets, batch.attention_mask) / boxes,
     }
 
 

@@ -12,7 +12,7 @@ from torch import Tensor
 from torchvision.ops import box_convert, generalized_box_iou
 
 from octobert.data.batches import Batch
-from octobert.model.output import Output
+from octobert.model.heads import Output
 from octobert.settings import LossWeights
 
 

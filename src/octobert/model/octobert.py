@@ -7,12 +7,11 @@ from torchvision.ops import nms
 from octobert.data.batches import Batch
 from octobert.data.records import Box
 from octobert.model.base import Model, as_corners
-from octobert.model.heads import ContrastiveHead, PositionHead, WordHead
-from octobert.model.inputs import Cells, ImageEncoder, TextEncoder, join
+from octobert.model.heads import ContrastiveHead, Output, PositionHead, WordHead
+from octobert.model.inputs import ImageEncoder, ImageTokens, TextEncoder, join
 from octobert.model.layers import Memory, padding_bias, stack
 from octobert.model.losses import losses
 from octobert.model.objects import ObjectDecoder
-from octobert.model.output import Output
 from octobert.settings import BoxRule, ModelSettings, TrainingSettings
 
 MAX_NO_OBJECT = 0.3
@@ -68,24 +67,26 @@ class OctoBERT(Model):
 
     def forward(self, batch: Batch) -> Output:
         cells = self.image_encoder(batch.images).for_captions(batch.image_of)
-        tokens = self.text_encoder(batch.ids, batch.is_token, batch.text_states)
-        joint = self.encode(cells, tokens, batch.is_token)
+        tokens = self.text_encoder(batch.ids, batch.attention_mask, batch.text_states)
+        joint = self.encode(cells, tokens, batch.attention_mask)
         objects, boxes = self.object_decoder(joint, cells.boxes)
 
         text = joint.states[:, -batch.ids.shape[1] :]
         seen_objects = Memory(objects[0 if self.settings.text_reads == "first" else -1])
         for layer in self.text_decoder:
-            text = layer(text, bias=padding_bias(batch.is_token), memory=seen_objects)
+            text = layer(text, bias=padding_bias(batch.attention_mask), memory=seen_objects)
         text = self.text_norm(text)
 
-        words = self.word_head(text.flatten(0, 1)[batch.hidden], batch, self.settings.text)
-        on_tokens, on_nothing = self.position_head(objects, text, batch.is_token)
+        words = self.word_head(
+            text.flatten(0, 1)[batch.masked_positions], batch, self.settings.text
+        )
+        on_tokens, on_nothing = self.position_head(objects, text, batch.attention_mask)
         return Output(words, boxes, on_tokens, on_nothing, self.contrastive_head(objects, text))
 
-    def encode(self, cells: Cells, text: Tensor, is_token: Tensor) -> Memory:
+    def encode(self, cells: ImageTokens, text: Tensor, attention_mask: Tensor) -> Memory:
         """The cross-encoder: self-attention over the image's cells followed by the tokens."""
         embed_box = self.object_decoder.embed_box if self.settings.anchored else None
-        states, positions, bias = join(cells, text, is_token, embed_box)
+        states, positions, bias = join(cells, text, attention_mask, embed_box)
         for layer in self.cross_encoder:
             states = layer(states, positions, bias)
         return Memory(self.cross_norm(states), positions, bias)

@@ -12,10 +12,9 @@ from scipy.io.matlab import MatReadError
 
 from octobert.data.photographs import SUFFIXES
 from octobert.data.records import Box, Caption, Picture, Split
-from octobert.data.tagging import tag_captions
-from octobert.data.words import word_list
+from octobert.data.words import tag_captions, word_list
 from octobert.errors import InputError
-from octobert.naming.referents import Referent
+from octobert.naming.regions import Referent
 from octobert.storage import numbered_lines, read_json
 
 EXPRESSIONS, BOXES, SIZES = "referit_query_all.json", "referit_bbox.json", "referit_imsize.json"

@@ -8,14 +8,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from octobert.config import Profile
 from octobert.errors import InputError
-from octobert.naming.features import region_features
 from octobert.naming.models import Array
-from octobert.naming.referents import Referent, commonest_names, names_of, referents_of
 from octobert.naming.referit import object_nouns, read_referit
+from octobert.naming.regions import (
+    Referent,
+    commonest_names,
+    names_of,
+    referents_of,
+    region_features,
+)
 from octobert.naming.vectors import Vectors, embedding_vectors, read_vectors, spacy_vectors
 from octobert.pipeline.data import StudyData
+from octobert.pipeline.profiles import Profile
 
 IRREGULAR = {"man": "men", "woman": "women", "child": "children", "person": "people"}
 

@@ -17,26 +17,23 @@ from filelock import FileLock, Timeout
 from numpy.typing import NDArray
 from torch import Tensor
 
+from octobert.baselines.detector import cache_for
 from octobert.cache import file_hash
-from octobert.config import Profile, load_profile, map_leaves, without_folder
 from octobert.data.benchmarks import matching_benchmark
-from octobert.data.generated.world import generate_world
 from octobert.data.gova import Gova, curate
-from octobert.data.keys import content_hash
 from octobert.data.readers.corpus import FLICKR, read_corpus, source_of
-from octobert.data.records import Caption, Corpus, Picture
-from octobert.data.tagging import tag_captions
+from octobert.data.records import Caption, Corpus, Picture, content_hash
 from octobert.data.tokens import Example, Tokeniser, count_tokens
-from octobert.data.words import check_spelling
+from octobert.data.words import check_spelling, tag_captions
+from octobert.data.world import generate_world
 from octobert.errors import InputError, NotRecorded, OctobertError
-from octobert.features.images import FeatureCache
-from octobert.features.regions import cache_for
+from octobert.features import FeatureCache
 from octobert.hub import revision_of
-from octobert.model.loading import locate_model
-from octobert.paths import PHOTOGRAPHS, RECORDED, runs_folder
-from octobert.pipeline.inspection import note_crowded
+from octobert.inspection import note_crowded
+from octobert.models import locate_model
+from octobert.pipeline.profiles import Profile, load_profile, map_leaves, without_folder
 from octobert.settings import BLOBS, ModelSettings
-from octobert.storage import fingerprint
+from octobert.storage import PHOTOGRAPHS, RECORDED, fingerprint, runs_folder
 from octobert.training.distributed import choose_device
 
 

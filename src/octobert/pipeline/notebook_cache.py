@@ -7,9 +7,8 @@ from typing import Any
 import nbformat
 
 from octobert.cache import fetch, file_hash, store
-from octobert.paths import PACKAGE, ROOT
 from octobert.pipeline.study import Study
-from octobert.storage import fingerprint
+from octobert.storage import PACKAGE, ROOT, fingerprint
 
 
 def files_in(folder: Path) -> dict[Path, int]:

@@ -5,8 +5,8 @@ from pathlib import Path
 import yaml
 
 from octobert.cache import DAMAGED, file_hash
-from octobert.config import Profile
 from octobert.hub import revision_of
+from octobert.pipeline.profiles import Profile
 from octobert.settings import ARCHITECTURES, ModelSettings, TrainingSettings
 from octobert.storage import fingerprint
 from octobert.training.runs import Run

@@ -14,32 +14,34 @@ import numpy as np
 
 from octobert.cache import cached, fetch, store
 from octobert.data.batches import Batch
-from octobert.data.keys import clozes_key
-from octobert.data.records import Cloze
+from octobert.data.records import Cloze, clozes_key
 from octobert.data.tokens import Masked, load_tokenizer
 from octobert.errors import InputError, TrainingError
-from octobert.evaluation.cloze import cloze_batch, locate, take_tests
-from octobert.evaluation.controls import unigram_guess, whole_image_box, wrong_pictures
-from octobert.evaluation.hidden_states import gather_experience
-from octobert.evaluation.predictions import Prediction, write_predictions
-from octobert.evaluation.scoring import score
-from octobert.evaluation.unigram import unigram_kl
+from octobert.few_shot.head import LanguagePrior
+from octobert.few_shot.states import gather_experience
+from octobert.metrics.evaluation import (
+    cloze_batch,
+    locate,
+    take_tests,
+    unigram_guess,
+    whole_image_box,
+    wrong_pictures,
+)
+from octobert.metrics.predictions import Prediction, write_predictions
+from octobert.metrics.scores import score
+from octobert.metrics.unigram import unigram_kl
 from octobert.model.backbone import check_backbone
 from octobert.model.base import Model
-from octobert.model.building import build_model
 from octobert.model.files import read_model, save_model, weights_key
-from octobert.model.loading import load_model
-from octobert.model.prior import LanguagePrior
+from octobert.models import build_model, load_model
 from octobert.pipeline.data import StudyData
 from octobert.pipeline.run_keys import find_run
 from octobert.pipeline.variants import ABLATIONS, OTHER_ROWS, TABLE, parent_of, variant_profile
 from octobert.storage import atomic, fingerprint
-from octobert.training.distributed import count_processes, under_torchrun
+from octobert.training.distributed import count_processes, launch, under_torchrun
 from octobert.training.duration import check_duration
-from octobert.training.launcher import launch
-from octobert.training.masking import mask_tokens
+from octobert.training.loader import BatchLoader, mask_tokens
 from octobert.training.runs import Run
-from octobert.training.stream import Stream
 from octobert.training.trainer import Job, train
 
 WATCHED = ("hr@1", "log_ppl", "iou_all", "g_hr@1_all", "log_g_ppl_all")  # during training
@@ -101,7 +103,7 @@ class Study(StudyData):
         check_duration(profile, self.device)
         features = self.features_for(profile.model, [own.picture for own in self.examples])
         if profile.training.mask_patterns:
-            Stream(self.examples, profile, features).fill(self.device)
+            BatchLoader(self.examples, profile, features).fill(self.device)
         processes = count_processes(profile.runtime)
         if processes > 1 and not under_torchrun():
             arguments = [f"--profile={self.profile_file()}", f"--variant={variant}"]

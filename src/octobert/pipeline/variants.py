@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from octobert.config import Profile, merge
 from octobert.errors import InputError, located
+from octobert.pipeline.profiles import Profile, merge
 
 Changes = dict[str, Any]
 

@@ -13,13 +13,13 @@ from IPython import get_ipython
 from IPython.display import HTML, Markdown, display
 from matplotlib.figure import Figure
 
-from octobert.analysis.intervals import estimate, shared_seeds
 from octobert.data.readers.corpus import GENERATED
 from octobert.errors import InputError
-from octobert.evaluation.predictions import Prediction
 from octobert.experiments.plan import available
+from octobert.metrics.predictions import Prediction
+from octobert.pipeline.intervals import estimate, shared_seeds
 from octobert.pipeline.study import Study
-from octobert.report.style import LABELS, plain_log_ticks, use_style
+from octobert.report.figures import LABELS, plain_log_ticks, use_style
 from octobert.report.tables import HEADINGS, as_outcomes, format_score, save_table, with_method
 
 PARAMETERS = ("profile", "data", "out", "seed", "overrides")

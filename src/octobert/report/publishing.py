@@ -8,11 +8,10 @@ from typing import Any
 
 import nbformat
 
-from octobert.analysis.claims import EFFECTS, add_effects, read_effects
-from octobert.paths import ROOT
+from octobert.pipeline.claims import EFFECTS, add_effects, read_effects
 from octobert.pipeline.notebook_cache import marked
 from octobert.pipeline.study import Study
-from octobert.storage import atomic, read_text
+from octobert.storage import ROOT, atomic, read_text
 
 SAME_STUDY = ("world", "gova", "model", "training")
 BY_STAGE = ("notebook_seconds", "notebook_commits", "notebook_devices", "training_seconds")

@@ -4,12 +4,11 @@ from collections.abc import Iterable, Mapping
 
 import pandas as pd
 
-from octobert.analysis.claims import ENDS, add_effects, read_claims, read_effects, scorecard
-from octobert.paths import PHOTOGRAPHS, ROOT
+from octobert.pipeline.claims import ENDS, add_effects, read_claims, read_effects, scorecard
 from octobert.pipeline.study import Study
 from octobert.report.notebook import display_table, say
 from octobert.report.tables import THE_PAPER
-from octobert.storage import fingerprint, read_text
+from octobert.storage import PHOTOGRAPHS, ROOT, fingerprint, read_text
 
 PUBLISHED = ROOT / "figures"
 # The sections of a profile that a notebook's claims depend on, besides the corpus's.

@@ -6,9 +6,9 @@ from pathlib import Path
 import pandas as pd
 
 from octobert.cache import fetch, store
-from octobert.evaluation.predictions import Prediction
+from octobert.metrics.predictions import Prediction
 from octobert.pipeline.study import Study
-from octobert.report.style import LABELS
+from octobert.report.figures import LABELS
 from octobert.report.tables import (
     HEADINGS,
     as_outcomes,
@@ -27,13 +27,13 @@ ASIDES = ("best-region", "without-g-short")  # answers that are no row
 def table_of(study: Study, answers: pd.DataFrame) -> pd.DataFrame:
     """A row for each split and `row` of some outcomes of the experiment `answers`."""
     tested = answers[answers["split"].isin(["seen", "unseen"]) & ~answers["row"].isin(ASIDES)]
-    facts = tested.reindex(
+    metadata = tested.reindex(
         columns=["split", "row", "steps", "fine_tuning", "vocabulary", "box_rule"]
     )
-    facts = facts.groupby(["split", "row"], sort=False).agg(
+    metadata = metadata.groupby(["split", "row"], sort=False).agg(
         {"steps": "mean", "fine_tuning": "mean", "vocabulary": "max", "box_rule": "first"}
     )
-    table = facts.reset_index().merge(summarise(tested, ["split", "row"]))
+    table = metadata.reset_index().merge(summarise(tested, ["split", "row"]))
     table = table.rename(columns={"row": "model"})
     table.insert(2, "label", [LABELS.get(model, model) for model in table["model"]])
     table.insert(3, "source", study.profile.name)

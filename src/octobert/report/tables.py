@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from octobert.analysis.intervals import estimate
-from octobert.evaluation.predictions import Prediction
-from octobert.evaluation.scoring import item_outcomes, score_intervals
-from octobert.paths import ROOT
+from octobert.metrics.predictions import Prediction
+from octobert.metrics.scores import item_outcomes, score_intervals
+from octobert.pipeline.intervals import estimate
+from octobert.storage import ROOT
 
 HEADINGS = {
     "g_hr@1_all": "G-HR@1",

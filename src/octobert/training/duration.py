@@ -7,8 +7,8 @@ from statistics import fmean
 
 import torch
 
-from octobert.config import Profile
 from octobert.errors import InputError
+from octobert.pipeline.profiles import Profile
 
 TRIAL_HOURS = 1
 TOKENS, ASPECT, STRIDE = 17, 4 / 3, 32  # of a usual caption, photograph and backbone

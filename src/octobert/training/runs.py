@@ -83,11 +83,11 @@ class Run:
         """Take the checkpoint of a run whose first steps are this one's, if it is at `step`."""
         if self.checkpoint_file.exists() or not trunk.checkpoint_file.exists():
             return
-        tensors, facts = read_tensors(trunk.checkpoint_file)
-        if facts["step"] == step:
+        tensors, metadata = read_tensors(trunk.checkpoint_file)
+        if metadata["step"] == step:
             with self.writing():
                 shutil.copy(trunk.log_file, self.log_file)
-                write_tensors(self.checkpoint_file, tensors, facts | {"key": self.key})
+                write_tensors(self.checkpoint_file, tensors, metadata | {"key": self.key})
 
     def rewind(self, step: int) -> None:
         """Drop what a killed run left behind after its checkpoint at `step`."""

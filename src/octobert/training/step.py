@@ -10,13 +10,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
-from octobert.config import Profile
 from octobert.data.batches import Batch
 from octobert.errors import InputError
 from octobert.model.base import Model
 from octobert.model.files import own_weights, read_tensors, restore_weights, write_tensors
 from octobert.model.layers import Layer
 from octobert.model.losses import weighted_sum
+from octobert.pipeline.profiles import Profile
 from octobert.settings import TrainingSettings
 from octobert.training.cpu_kernels import use_cpu_kernels
 from octobert.training.distributed import ProcessGroup
@@ -35,15 +35,15 @@ def choose_precision(precision: str, device: torch.device) -> torch.dtype:
 class Trainer:
     """A model with its optimisers."""
 
-    def __init__(self, model: Model, profile: Profile, team: ProcessGroup) -> None:
-        self.model, self.settings, self.team = model.to(team.device), profile.training, team
-        self.few_shapes = team.device.type == "cuda"
+    def __init__(self, model: Model, profile: Profile, group: ProcessGroup) -> None:
+        self.model, self.settings, self.group = model.to(group.device), profile.training, group
+        self.few_shapes = group.device.type == "cuda"
         model.train()
-        self.dtype = choose_precision(self.settings.precision, team.device)
-        self.scaler = torch.amp.GradScaler(team.device.type, enabled=self.dtype == torch.float16)
-        self.optimisers = build_optimisers(model, self.settings, processes=team.size)
+        self.dtype = choose_precision(self.settings.precision, group.device)
+        self.scaler = torch.amp.GradScaler(group.device.type, enabled=self.dtype == torch.float16)
+        self.optimisers = build_optimisers(model, self.settings, processes=group.size)
         self.trainable = [p for p in model.parameters() if p.requires_grad]
-        if team.device.type == "cpu" and model.settings.dropout:
+        if group.device.type == "cpu" and model.settings.dropout:
             use_cpu_kernels(model)
         if profile.runtime.compile:
             # Layer by layer: they share their compiled code, and the batch's lists stay outside it.
@@ -51,7 +51,7 @@ class Trainer:
                 if isinstance(layer, Layer):
                     layer.compile(dynamic=True)
         self.network: nn.Module = model
-        if team.size > 1:
+        if group.size > 1:
             # The buffers are constants, so they need no broadcast. Newer torch renamed that switch.
             renamed = "forward_sync_buffers" in signature(DistributedDataParallel).parameters
             fixed: dict[str, Any] = {
@@ -66,14 +66,14 @@ class Trainer:
         matcher's copy, and under float16 the check for an overflow.
         """
         totals = self.accumulate(batches, counts, self.settings.at(step))
-        self.descend(step)
+        self.optimiser_step(step)
         return totals
 
     def accumulate(
         self, batches: list[Batch], counts: Tensor, settings: TrainingSettings
     ) -> dict[str, Tensor]:
         """Add the gradients of some batches, under the losses that `settings` weighs."""
-        device = self.team.device
+        device = self.group.device
         counts = counts.to(device, non_blocking=True)
         totals: dict[str, Tensor] = defaultdict(lambda: torch.zeros((), device=device))
         if not self.model.training:  # the walk over all modules is 2% of a small step
@@ -87,7 +87,7 @@ class Trainer:
                 named = self.model.losses(output, batch, settings, counts)
                 named["loss"] = weighted_sum(named, settings.weights)
                 # The processes' gradients get averaged, but their shares should add up.
-                self.scaler.scale(named["loss"] * self.team.size).backward()
+                self.scaler.scale(named["loss"] * self.group.size).backward()
             for name, value in named.items():
                 totals[name] += value.detach()
         return dict(totals)
@@ -95,19 +95,19 @@ class Trainer:
     def finite(self) -> bool:
         return bool(torch.stack([p.isfinite().all() for p in self.trainable]).all())
 
-    def save(self, path: Path, facts: dict[str, Any]) -> None:
+    def save(self, path: Path, metadata: dict[str, Any]) -> None:
         """A checkpoint is a model file that also holds the optimisers' state."""
         tensors = own_weights(self.model)
         for number, optimiser in enumerate(self.optimisers):
             for index, state in optimiser.state_dict()["state"].items():
                 tensors |= {f"optimiser/{number}/{index}/{k}": v for k, v in state.items()}
         own = {"model": self.model.settings.model_dump(), "scaler": self.scaler.state_dict()}
-        write_tensors(path, tensors, own | facts)
+        write_tensors(path, tensors, own | metadata)
 
     def load(self, path: Path, key: str) -> dict[str, Any]:
-        """Resume from a checkpoint that was saved with this `key`, and return its facts."""
-        tensors, facts = read_tensors(path)
-        if facts.get("key") != key:
+        """Resume from a checkpoint that was saved with this `key`, and return its metadata."""
+        tensors, metadata = read_tensors(path)
+        if metadata.get("key") != key:
             raise InputError(f"{path}: was made with other settings or data. Move it away.")
         restore_weights(self.model, tensors, path)
         states: list[dict[str, Any]] = [own.state_dict() | {"state": {}} for own in self.optimisers]
@@ -117,16 +117,16 @@ class Trainer:
                 states[int(number)]["state"].setdefault(int(index), {})[field] = tensor.clone()
         for optimiser, state in zip(self.optimisers, states, strict=True):
             optimiser.load_state_dict(state)
-        if facts["scaler"]:
-            self.scaler.load_state_dict(facts["scaler"])
-        return facts
+        if metadata["scaler"]:
+            self.scaler.load_state_dict(metadata["scaler"])
+        return metadata
 
     def _accumulating(self, more_to_come: bool) -> Any:
         if more_to_come and isinstance(self.network, DistributedDataParallel):
             return self.network.no_sync()
         return nullcontext()
 
-    def descend(self, step: int) -> bool:
+    def optimiser_step(self, step: int) -> bool:
         """Take the step, unless float16 overflowed. Then the loss scale falls, and it is False."""
         main_rate, text_rate = learning_rates(step, self.settings)
         for optimiser in self.optimisers:

@@ -14,20 +14,20 @@ from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 from tqdm import tqdm
 
-from octobert.config import Profile
 from octobert.data.batches import Batch
 from octobert.data.tokens import Example
 from octobert.errors import InputError, TrainingError
-from octobert.features.images import FeatureCache
+from octobert.features import FeatureCache
 from octobert.model.base import Model
 from octobert.model.files import save_model
 from octobert.model.losses import count_targets
+from octobert.pipeline.profiles import Profile
 from octobert.storage import atomic
 from octobert.training.distributed import ProcessGroup, ignore_stop_signals, stop_requests
+from octobert.training.loader import BatchLoader
 from octobert.training.optimisers import learning_rates
 from octobert.training.runs import Run
 from octobert.training.step import Trainer
-from octobert.training.stream import Stream
 
 Measure = Callable[[Model], dict[str, float]]
 PROBES_PER_DECADE = 10
@@ -58,47 +58,47 @@ def log_spaced(last: int) -> set[int]:
 
 def train(job: Job) -> None:
     """Train into the job's run, from its checkpoint if it has one."""
-    team = ProcessGroup(job.profile.runtime)
-    stream = Stream(job.examples, job.profile, job.features, team.rank, team.size)
+    group = ProcessGroup(job.profile.runtime)
+    stream = BatchLoader(job.examples, job.profile, job.features, group.rank, group.size)
     torch.manual_seed(job.profile.seed)
-    learner = Trainer(job.start(), job.profile, team)
-    with job.run.writing() if team.leads else nullcontext():
+    learner = Trainer(job.start(), job.profile, group)
+    with job.run.writing() if group.is_main else nullcontext():
         _Loop(job, learner).complete(stream)
 
 
 class _Loop:
     def __init__(self, job: Job, learner: Trainer) -> None:
         run, key, profile = self.run, self.key, self.profile = job.run, job.key, job.profile
-        self.job, self.learner, self.team = job, learner, learner.team
+        self.job, self.learner, self.group = job, learner, learner.group
         self.snapshots = profile.training.snapshot_steps
         self.round_ends = profile.training.round_ends if profile.training.rounds > 1 else []
         self.probed = log_spaced(profile.training.last_step).union(self.snapshots)
-        facts = learner.load(run.checkpoint_file, key) if run.checkpoint_file.exists() else {}
-        self.done = self.saved = facts.get("step", 0)
-        self.started = time.monotonic() - facts.get("seconds", 0)
+        metadata = learner.load(run.checkpoint_file, key) if run.checkpoint_file.exists() else {}
+        self.done = self.saved = metadata.get("step", 0)
+        self.started = time.monotonic() - metadata.get("seconds", 0)
         self.recent: list[dict[str, Tensor]] = []
         # Every process reads the checkpoint for itself, so all must have found the same one.
-        if self.team.sum(torch.tensor(self.done)) != self.done * self.team.size:
+        if self.group.sum(torch.tensor(self.done)) != self.done * self.group.size:
             raise TrainingError(f"{run.folder}: every machine must share this folder")
-        if self.team.leads:
+        if self.group.is_main:
             run.rewind(self.done)
             if not (self.done and run.settings_file.exists()):
                 profile.save(run.settings_file)
 
-    def complete(self, stream: Stream) -> None:
+    def complete(self, stream: BatchLoader) -> None:
         runtime, steps = self.profile.runtime, len(stream)
-        quiet: dict[str, Any] = {} if self.team.leads else {"disable": True}
+        quiet: dict[str, Any] = {} if self.group.is_main else {"disable": True}
         bar = tqdm(desc=self.job.name, initial=self.done, total=steps, mininterval=1, **quiet)
         converged = self._converged()
         with stop_requests() as requested, bar, closing(self._load(stream)) as loaded:
             for batches in () if converged else loaded:
                 flag = torch.tensor([float(requested.is_set())])
-                shared = self.team.sum(torch.cat([count_targets(batches), flag]))
+                shared = self.group.sum(torch.cat([count_targets(batches), flag]))
                 self._seed_dropout()
                 self.recent.append(self.learner.update(self.done, batches, shared[:2]))
                 self.done += 1
                 bar.update()
-                if self.team.leads:
+                if self.group.is_main:
                     self._observe()
 
                 last, stopping = self.done in (steps, *self.round_ends), bool(shared[2])
@@ -117,19 +117,19 @@ class _Loop:
                     )
                 if pausing:
                     break
-            if self.team.leads and (converged or self.done == steps):
+            if self.group.is_main and (converged or self.done == steps):
                 self._finish()
-            self.team.sum(torch.zeros(1))  # no process returns before the model is on the disk
+            self.group.sum(torch.zeros(1))  # no process returns before the model is on the disk
 
     def _converged(self) -> bool:
         """Whether a round has just ended that gained next to nothing on validation."""
         if self.done not in self.round_ends[1:]:
             return False
         gained = False
-        if self.team.leads:
+        if self.group.is_main:
             *earlier, latest = self.run.validation_losses(self.round_ends)
             gained = latest < min(earlier) - MIN_GAIN
-        return not self.team.sum(torch.tensor(float(gained)))
+        return not self.group.sum(torch.tensor(float(gained)))
 
     def _finish(self) -> None:
         if self.done not in self.round_ends:
@@ -139,13 +139,13 @@ class _Loop:
         with atomic(self.run.model_file) as scratch:
             shutil.copy(self.run.snapshot_file(best), scratch)
 
-    def _load(self, stream: Stream) -> Generator[list[Batch], None, None]:
+    def _load(self, stream: BatchLoader) -> Generator[list[Batch], None, None]:
         loader = DataLoader(
             cast(Dataset[list[Batch]], stream),
             batch_size=None,
             sampler=range(self.done, len(stream)),
             num_workers=self.profile.runtime.workers,
-            pin_memory=self.team.device.type == "cuda",
+            pin_memory=self.group.device.type == "cuda",
             worker_init_fn=ignore_stop_signals,
         )
         batches: Any = iter(loader)
@@ -158,9 +158,9 @@ class _Loop:
                 batches._shutdown_workers()
 
     def _seed_dropout(self) -> None:
-        entropy = np.random.SeedSequence([self.profile.seed, self.done, self.team.rank])
+        entropy = np.random.SeedSequence([self.profile.seed, self.done, self.group.rank])
         seed = int(entropy.generate_state(1)[0])
-        if self.team.device.type == "cuda":
+        if self.group.device.type == "cuda":
             torch.cuda.manual_seed(seed)
         else:
             torch.default_generator.manual_seed(seed)
@@ -180,14 +180,14 @@ class _Loop:
     def _log(self, validating: bool) -> float:
         """Record the mean losses since the last call. Only here do they leave the device."""
         shares = torch.stack([torch.stack(list(step.values())) for step in self.recent])
-        means = self.team.sum(shares.mean(dim=0).cpu()).tolist()
+        means = self.group.sum(shares.mean(dim=0).cpu()).tolist()
         values: dict[str, Any] = dict(zip(self.recent[0], means, strict=True))
         self.recent.clear()
         if not math.isfinite(values["loss"]):
             raise self._diverged("loss")
         if validating:
             self._check_weights()
-        if self.team.leads:
+        if self.group.is_main:
             if validating:
                 values |= {f"val_{k}": v for k, v in self._measure(self.job.validate).items()}
             rate = learning_rates(self.done - 1, self.profile.training)[0]
@@ -196,7 +196,7 @@ class _Loop:
 
     def _save(self) -> None:
         self._check_weights()
-        if self.team.leads:
+        if self.group.is_main:
             self.learner.save(self.run.checkpoint_file, self._progress() | {"key": self.key})
         self.saved = self.done
 

@@ -16,9 +16,8 @@ from unicodedata import normalize
 from pydantic import BeforeValidator, Field
 
 from octobert.data.photographs import SUFFIXES, orientation, upright_size
-from octobert.data.readers.validation import checked, mend_box
 from octobert.data.records import GAP, Box, Caption, Corpus, Notes, Phrase, Picture, Split
-from octobert.data.spelling import Respelt, respell
+from octobert.data.spelling import NormalisedCaption, check_length, normalise_caption
 from octobert.errors import InputError, located
 from octobert.storage import beside
 
@@ -71,7 +70,7 @@ class Frame(NamedTuple):
         return (y0, x0, y1, x1) if self.turn > 4 else box
 
 
-class Album:
+class ImageIndex:
     """The photographs under a corpus's folder, each looked up and measured once."""
 
     def __init__(
@@ -158,20 +157,20 @@ def assemble(entries: Iterable[Entry], folder: Path, notes: Notes, strict: bool 
     A photograph that cannot be opened is an error only if `strict`.
     """
     entries = list(entries)
-    album, captions = Album(folder, entries, notes), []
+    index, captions = ImageIndex(folder, entries, notes), []
     boxes: set[tuple[str, Box]] = set()
     pictures: dict[str, Picture] = {}
-    splits = _stated_splits(entries, album)
+    splits = _stated_splits(entries, index)
     for entry in entries:
         with located(entry.place):
-            name, path = album.find(entry.file, entry.image)
+            name, path = index.find(entry.file, entry.image)
             try:
-                frame = album.frame(path, entry.size, entry.upright_boxes)
+                frame = index.frame(path, entry.size, entry.upright_boxes)
             except InputError:
                 if strict:
                     raise
-                frame = album.frame(None, entry.size)
-            spelt = respell(entry.caption)
+                frame = index.frame(None, entry.size)
+            spelt = normalise_caption(entry.caption)
             if name not in pictures:
                 pictures[name] = _picture(name, path, frame, splits.get(name), notes, entry.place)
             if GAP in spelt.text:
@@ -191,14 +190,14 @@ def assemble(entries: Iterable[Entry], folder: Path, notes: Notes, strict: bool 
     return Corpus(list(pictures.values()), captions, len(boxes), notes)
 
 
-def _stated_splits(entries: list[Entry], album: Album) -> dict[str, Split]:
+def _stated_splits(entries: list[Entry], index: ImageIndex) -> dict[str, Split]:
     """The split that any of an image's entries gives it, or else their folders or files do."""
     splits: dict[str, Split] = {}
     files = {entry.file for entry in entries}
-    of_file = {file: split_in(album.home(file).stem) or split_in(file.stem) for file in files}
+    of_file = {file: split_in(index.home(file).stem) or split_in(file.stem) for file in files}
     for entry in entries:
         with located(entry.place):
-            name, _ = album.find(entry.file, entry.image)
+            name, _ = index.find(entry.file, entry.image)
             split = entry.split or of_file[entry.file]
             if split and splits.setdefault(name, split) != split:
                 raise InputError(f"{name} is in {split} here, and in {splits[name]} before")
@@ -223,7 +222,7 @@ def _picture(
 
 
 def _phrases(
-    annotations: list[Annotation], spelt: Respelt, frame: Frame, notes: Notes
+    annotations: list[Annotation], spelt: NormalisedCaption, frame: Frame, notes: Notes
 ) -> tuple[Phrase, ...]:
     boxes_of: dict[Span, dict[Box, None]] = defaultdict(dict)
     # Fractions reach 1, or 1.5 if a box's centre was given as its corner.
@@ -265,3 +264,32 @@ def _tails(name: str) -> list[str]:
 
 def _folded(name: str) -> str:
     return normalize("NFC", name).replace("\\", "/").lower()
+
+
+MAX_BOXES = 1000  # of one caption
+
+
+def mend_box(corners: Box, width: float, height: float, notes: Notes, place: str) -> Box | None:
+    """Pixel corners as fractions of the image. None if the box covers none of it."""
+    x0, y0, x1, y1 = corners
+    ordered = min(x0, x1), min(y0, y1), max(x0, x1), max(y0, y1)
+    left, top = max(ordered[0], 0), max(ordered[1], 0)
+    right, bottom = min(ordered[2], width), min(ordered[3], height)
+    if left >= right or top >= bottom:
+        notes.add("boxes with no area inside the image, left out", place)
+        return None
+    if ordered != corners:
+        notes.add("boxes with swapped corners, put in order", place)
+    if (left, top, right, bottom) != ordered:
+        notes.add("boxes past the border, clipped", place)
+    return left / width, top / height, right / width, bottom / height
+
+
+def checked(caption: Caption, notes: Notes, place: str) -> Caption:
+    check_length(caption.text)
+    boxes = sum(len(phrase.boxes) for phrase in caption.phrases)
+    if boxes > MAX_BOXES:
+        raise InputError(f"the caption has {boxes:,} boxes, and the limit is {MAX_BOXES:,}")
+    if not boxes:
+        notes.add("captions with no box, used for words alone", place)
+    return caption

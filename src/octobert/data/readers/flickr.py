@@ -9,7 +9,7 @@ from unicodedata import normalize
 from lxml import etree
 
 from octobert.data.photographs import SUFFIXES
-from octobert.data.readers.validation import checked, mend_box
+from octobert.data.readers.entries import checked, mend_box
 from octobert.data.records import Box, Caption, Corpus, Notes, Phrase, Picture, Split
 from octobert.errors import InputError, located
 from octobert.storage import numbered_lines, read_text

@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict, RootModel
 
 from octobert.data.readers.entries import Annotation, Entry, Side, Span, SplitName
 from octobert.data.records import Box, Caption
-from octobert.data.spelling import respell
+from octobert.data.spelling import normalise_caption
 from octobert.errors import InputError, located
 from octobert.storage import atomic, read_json_lines, validated
 
@@ -119,15 +119,15 @@ def write_lines(captions: Iterable[Caption], path: str | Path) -> None:
 
 
 def _span(phrase: LinePhrase, caption: str) -> Span:
-    wanted = respell(phrase.text or "").text
+    wanted = normalise_caption(phrase.text or "").text
     if phrase.span:
         found = caption[slice(*phrase.span)]
-        if wanted and respell(found).text.lower() != wanted.lower():
+        if wanted and normalise_caption(found).text.lower() != wanted.lower():
             raise InputError(f"the span {list(phrase.span)} holds {found!r}, not {phrase.text!r}")
         return phrase.span
     if not wanted:
         raise InputError("a phrase needs its `text` or its `span`")
-    spelt = respell(caption)
+    spelt = normalise_caption(caption)
     uses = list(re.finditer(rf"(?i)(?<!\S){re.escape(wanted)}(?!\S)", spelt.text))
     if len(uses) != 1:
         advice = ", so give its `span`" if uses else ""

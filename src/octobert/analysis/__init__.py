@@ -1,1 +1,0 @@
-"""What makes a word hard: its predictors, and the regressions on them."""

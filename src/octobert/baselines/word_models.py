@@ -1,0 +1,68 @@
+"""The ablations without objects: a cross-encoder alone, with the image or without it."""
+
+import torch
+from torch import Tensor, nn
+from transformers import AutoModelForMaskedLM
+
+from octobert.data.batches import Batch
+from octobert.hub import load_transformer
+from octobert.model.base import Model
+from octobert.model.heads import Output, WordHead, words_only
+from octobert.model.inputs import BoxEmbedding, ImageEncoder, TextEncoder, freeze_text, join
+from octobert.model.layers import Memory, padding_bias, stack
+from octobert.settings import ModelSettings
+
+
+class FusionBERT(Model):
+    def __init__(self, settings: ModelSettings, vocabulary: Tensor | None = None) -> None:
+        super().__init__(settings)
+        if settings.sees:
+            self.image_encoder = ImageEncoder(settings)
+        self.embed_box = (
+            BoxEmbedding(settings.width) if settings.sees and settings.anchored else None
+        )
+        self.text_encoder = TextEncoder(settings, vocabulary)
+        self.cross_encoder = stack(settings, settings.encoder_layers, decoder=False)
+        self.cross_norm = nn.LayerNorm(settings.width) if settings.pre_norm else nn.Identity()
+        self.word_head = WordHead(settings.width, vocabulary, self.text_encoder.token_ids)
+
+    def forward(self, batch: Batch) -> Output:
+        text = self.text_encoder(batch.ids, batch.attention_mask, batch.text_states)
+        if self.settings.sees:
+            cells = self.image_encoder(batch.images).for_captions(batch.image_of)
+            states, positions, bias = join(cells, text, batch.attention_mask, self.embed_box)
+        else:
+            states, positions, bias = Memory(text, None, padding_bias(batch.attention_mask))
+        for layer in self.cross_encoder:
+            states = layer(states, positions, bias)
+        hidden = torch.flatten(states[:, -text.shape[1] :], 0, 1)[batch.masked_positions]
+        return words_only(self.word_head(self.cross_norm(hidden)), batch.ids)
+
+
+class LanguageModel(Model):
+    """It computes what transformers' own class does, but ends only where a token is hidden."""
+
+    def __init__(self, settings: ModelSettings) -> None:
+        super().__init__(settings)
+        text = settings.text
+        released = load_transformer(text.name, text.pretrained, text.layers, AutoModelForMaskedLM)
+        self.text_encoder = nn.ModuleDict({"roberta": freeze_text(released.base_model, text)})
+        self.word_head = WordHead(1, None, released.config.vocab_size)
+        head = released.lm_head
+        self.word_head.hidden = nn.Sequential(head.dense, nn.GELU(), head.layer_norm)
+        self.word_head.output = head.decoder  # tied to the embeddings
+
+    def forward(self, batch: Batch) -> Output:
+        roberta, bias = self.text_encoder.roberta, padding_bias(batch.attention_mask)
+
+        def at_hidden(states: Tensor) -> Tensor:
+            return states.flatten(0, 1)[batch.masked_positions]
+
+        if not roberta.encoder.layer:
+            hidden = at_hidden(roberta(batch.ids, attention_mask=bias).last_hidden_state)
+        else:  # after the last attention no token reads another, so the rest can be dropped
+            with roberta.encoder.layer[-1].attention.register_forward_hook(
+                lambda _, __, read: (at_hidden(read[0])[None], *read[1:])
+            ):
+                hidden = roberta(batch.ids, attention_mask=bias).last_hidden_state[0]
+        return words_only(self.word_head(hidden), batch.ids)

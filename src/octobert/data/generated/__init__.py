@@ -1,1 +1,0 @@
-"""The generated world, which needs no download."""

@@ -1,0 +1,143 @@
+"""Human ratings of words: the MRC database (`mrc2.dct`, or a table) and other norms."""
+
+import math
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import pandas as pd
+
+from octobert.data.readers.tables import Row, read_columns, read_sheets
+from octobert.errors import InputError
+
+RATINGS = ["familiarity", "concreteness", "imageability"]
+HEADINGS = {
+    "word": r"words?",
+    "FAM": r"(mrc.)?(fam|familiarity)(.m|.mean)?",
+    "CONC (or CNC)": r"(mrc.)?(conc|cnc|concreteness)(.m|.mean)?",
+    "IMAG": r"(mrc.)?(imag|img|image?ability)(.m|.mean)?",
+}
+LOWEST = [0.4, 1, 1]  # MRC merged three studies' scales, and its familiarity goes down to 43
+MISSING = {"", "-", "na", "n/a", "#n/a", "nan", "null", "none"}
+# 43 digits, 8 columns of codes, and then the word. The three ratings are in columns 26 to 34.
+DCT_LINE = re.compile(r"[\d ]{25}([\d ]{3})([\d ]{3})([\d ]{3}).{17}([^|]*)\|.*")
+
+
+def read_ratings(path: str | Path) -> pd.DataFrame:
+    """One row per lower-case word, on a scale of 1 to 7, with NaN where a rating is missing.
+
+    There is a column for each of the `RATINGS` that the file has.
+    Repeated entries are averaged. Those of a word's senses, as in "bank (river)", count only if
+    the word has no entry of its own.
+    """
+    path = Path(path)
+    lines = read_sheets(path)[0]
+    is_dct = path.suffix.lower() == ".dct" or any(map(DCT_LINE.fullmatch, lines[:5]))
+    entries = {}
+    rows = _dct_rows(path, lines) if is_dct else read_columns(path, HEADINGS, [*HEADINGS][1:])
+    for number, (entry, *cells) in rows:
+        word, bracket, _ = entry.lower().partition("(")
+        if word.strip():
+            values = (_value(cell, path, number) for cell in cells)
+            entries[number] = [word.strip(), bool(bracket), *values]
+    table = pd.DataFrame([*entries.values()], [*entries], ["word", "is_sense", *RATINGS])
+    table = table.astype({"word": object})
+    for name, lowest in zip(RATINGS, LOWEST, strict=True):
+        scale = 100 if table[name].median() > 10 else 1  # MRC often multiplies its scale by 100
+        for line, value in table[name].dropna().items():
+            if not lowest <= value / scale <= 7:
+                fault = f"'{value:g}' is not a rating of {scale} to {7 * scale}"
+                raise InputError(f"{path}, line {line}: {fault}, the scale taken for {name}")
+        table[name] /= scale
+    own = table["is_sense"] == table.groupby("word")["is_sense"].transform("min")
+    ratings = table[own].groupby("word")[RATINGS].mean().dropna(how="all")
+    if ratings.empty:
+        raise InputError(f"{path}: holds no ratings")
+    return ratings.dropna(how="all", axis=1)
+
+
+def _dct_rows(path: Path, lines: list[str]) -> Iterator[Row]:
+    for number, line in enumerate(lines, start=1):
+        if match := DCT_LINE.fullmatch(line):
+            yield number, [match[4], *match.groups()[:3]]
+        elif line.strip():
+            raise InputError(f"{path}, line {number}: is not in the columns of mrc2.dct")
+
+
+def _value(cell: str, path: Path, number: int) -> float:
+    """MRC writes 0 for a missing rating."""
+    text = cell.strip().lower()
+    if text in MISSING:
+        return float("nan")
+    if re.fullmatch(r"\+?\d+([.,]\d*)?(e[+-]?\d+)?", text):
+        return float(text.replace(",", ".")) or float("nan")
+    raise InputError(f"{path}, line {number}: {cell!r} is not a rating of 1 to 7, or 100 to 700")
+
+
+MONTHS = range(16, 31)
+
+
+def read_wordbank(path: str | Path) -> pd.DataFrame:
+    """The share of children who say each word, with a column for each month of age.
+
+    "chicken (animal)" and "chicken (food)" are averaged, and "soda/pop" is two words.
+    """
+    headings = {"definition": r"(item.)?definition|word"} | {f"{m}": f"x?{m}" for m in MONTHS}
+    table = _numbers(path, read_columns(path, headings), 1).set_axis(list(MONTHS), axis=1)
+    words = table.index.str.replace(r"\(.*\)|\*", "", regex=True).str.split("/")
+    table = table.assign(word=words).explode("word")
+    return table.groupby(table.pop("word").str.strip()).mean()
+
+
+def read_adult_ages(path: str | Path) -> pd.Series:
+    """The age, in years, at which adults say that they learned each word."""
+    headings = {"word": r"words?", "Rating.Mean": r"rating.mean|aoa(.kup)?"}
+    return _numbers(path, read_columns(path, headings), 30)[1].dropna().groupby(level=0).mean()
+
+
+def _numbers(path: str | Path, rows: Iterable[Row], most: float) -> pd.DataFrame:
+    """The cells after each row's word. They lie between 0 and `most`, or are missing."""
+    cells = pd.DataFrame.from_dict(dict(rows), orient="index").map(str.lower)
+    if cells.empty or not cells[0].any():
+        raise InputError(f"{path}: holds no words")
+    words = cells.pop(0)
+    table = cells.replace(",", ".", regex=True).apply(pd.to_numeric, errors="coerce")
+    fine = (table >= 0) & (table <= most) | cells.isin(MISSING)
+    if len(bad := cells.where(~fine).stack().dropna()):
+        line = bad.index[0][0]
+        raise InputError(f"{path}, line {line}: {bad.iloc[0]!r} is no number from 0 to {most}")
+    return table.set_axis(pd.Index(words, name="word"))
+
+
+COLUMNS = ["model", "shots", "split", "word", "log_ppl", "iou_all"]
+# Their model without grounding was fine-tuned before it was tested.
+MODELS = {"octobert": "octobert", "without-g": "without-g-ft"}
+
+
+def read_authors_words(path: str | Path) -> pd.DataFrame:
+    """The seen words' scores after pre-training, indexed by model and word."""
+    scores = {}
+    for number, cells in read_columns(path, {name: name.replace("_", ".") for name in COLUMNS}):
+        model, shots, split, word, log_ppl, iou = (cell.lower() for cell in cells)
+        place = f"{path}, line {number}"
+        if split != "seen" or _number(shots, place) != 0:
+            continue
+        if model not in MODELS:
+            raise InputError(f"{place}: the models are {' and '.join(MODELS)}, and not {model!r}")
+        if (MODELS[model], word) in scores:
+            raise InputError(f"{place}: repeats {word!r} for {model}")
+        scores[MODELS[model], word] = _number(log_ppl, place), _number(iou, place, most=1)
+    if not scores:
+        raise InputError(f"{path}: has no row of a seen word at 0 shots")
+    index = pd.MultiIndex.from_tuples(scores, names=["model", "word"])
+    return pd.DataFrame(scores.values(), index, COLUMNS[-2:])
+
+
+def _number(cell: str, place: str, most: float = math.inf) -> float:
+    try:
+        value = float(cell.replace(",", "."))
+    except ValueError:
+        raise InputError(f"{place}: {cell!r} is not a number") from None
+    if not 0 <= value <= most:
+        raise InputError(f"{place}: {cell} is not between 0 and {most}")
+    return value

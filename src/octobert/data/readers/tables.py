@@ -1,0 +1,124 @@
+"""Named columns of a CSV file or a workbook, as people and spreadsheets save them."""
+
+import csv
+import re
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
+from itertools import product
+from pathlib import Path
+
+from octobert.errors import InputError
+from octobert.storage import read_text
+
+Row = tuple[int, list[str]]  # a line's number, and its cells in the order of the headings
+WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+
+
+def read_sheets(path: str | Path) -> list[list[str]]:
+    """The lines of a text file, or of each sheet of a workbook with tabs between the cells."""
+    if Path(path).suffix.lower() not in WORKBOOKS:
+        return [read_text(path).split("\n")]
+    import pandas as pd
+
+    try:
+        sheets = pd.read_excel(path, sheet_name=None, header=None, dtype=str, na_filter=False)
+    except Exception as error:  # the ZIP, XML and workbook layers each have errors of their own
+        raise InputError(f"{path}: cannot be read as a workbook ({error})") from error
+    flat = (sheet.replace(r"\s+", " ", regex=True) for sheet in sheets.values())
+    return [sheet.to_csv(sep="\t", header=False, index=False).splitlines() for sheet in flat]
+
+
+def read_columns(
+    path: str | Path, headings: Mapping[str, str], any_of: Collection[str] = ()
+) -> Iterator[Row]:
+    """The filled rows below the header, which is the first line that has the `headings`.
+
+    They map each column's name to a pattern for its lower-case spellings. One of the columns
+    `any_of` is enough, and the cells of the others are then empty.
+    """
+    required = [name for name in headings if name not in any_of]
+    for lines in read_sheets(path):
+        for top, separator in product(range(len(lines)), ",;\t|"):
+            names = [n.strip(' "\N{NO-BREAK SPACE}').lower() for n in lines[top].split(separator)]
+            found = {
+                heading: [i for i, name in enumerate(names) if re.fullmatch(pattern, name)]
+                for heading, pattern in headings.items()
+            }
+            if not all(map(found.get, required)) or (any_of and not any(map(found.get, any_of))):
+                continue
+            if any(len(places) > 1 for places in found.values()):
+                raise InputError(f"{path}, line {top + 1}: names a column twice")
+            for number, cells in _rows(path, lines, top, separator):
+                yield number, [cells[places[0]] if places else "" for places in found.values()]
+            return
+    choice = f" and one of {', '.join(any_of)}" if any_of else ""
+    raise InputError(f"{path}: no line names the columns {', '.join(required)}{choice}")
+
+
+def _rows(path: str | Path, lines: list[str], top: int, separator: str) -> Iterator[Row]:
+    below = (f"{line}\n" for line in lines[top + 1 :])
+    reader = csv.reader(below, delimiter=separator, skipinitialspace=True)
+    number, width = top + 2, lines[top].count(separator) + 1
+    with suppress(csv.Error):  # which it raises when a cell has swallowed 128 KB
+        for row in reader:
+            if any("\n" in cell and cell.count(separator) >= width - 1 for cell in row):
+                break
+            cells = [cell.strip() for cell in row]
+            if any(cells[width:]):
+                raise InputError(f"{path}, line {number}: has more cells than the header")
+            if any(cells) and cells[0] != "```":
+                yield number, cells + [""] * width
+            number = top + 2 + reader.line_num
+        else:
+            return
+    raise InputError(f"{path}, line {number}: a quotation mark opens here and does not close")
+
+
+HEADING = r"words?|names?"
+OTHER_HEADING = r"pos|tags?|category|class|type|kind|group|split|lemma|notes?|comments?|id|count"
+SKIPPED = ("#", "```", "sep=")  # a comment, a Markdown fence, and Excel's hint
+
+
+def read_word_list(path: str | Path) -> list[str]:
+    """A table's column `word`, or else every word of the file, between separators or line ends."""
+    rows = [
+        (
+            number,
+            [cell for part in re.split("[,;\t|]", line) if (cell := part.strip().strip(' "\xa0'))],
+        )
+        for number, line in enumerate(read_sheets(path)[0], start=1)
+    ]
+    rows = [(number, cells) for number, cells in rows if cells and not cells[0].startswith(SKIPPED)]
+    # A file with no numbers is a table only if its header comes first, or after a title.
+    top = next((cells for _, cells in rows if len(cells) > 1 or " " not in cells[0]), [])
+    if len(top) == 1 and rows[1:] and len(rows[1][1]) > 1 and rows[1][1][0].lower() == "word":
+        top = rows[1][1]  # the title is one word
+    numbers = any(re.fullmatch(r"[-+\d.]+", cell) for _, cells in rows for cell in cells)
+    if numbers or _is_header([cell.lower() for cell in top], Path(path), rows):
+        rows = list(read_columns(path, {"word": HEADING}))
+    for number, cells in rows:
+        if phrases := [cell for cell in cells if len(cell.split()) > 1]:
+            raise InputError(
+                f"{path}, line {number}: {phrases[0]!r} is not one word. "
+                "Below a title, head the list with `word`."
+            )
+    if not (words := [cell for _, cells in rows for cell in cells if cell]):
+        raise InputError(f"{path}: holds no word")
+    return words
+
+
+def _is_header(top: list[str], path: Path, rows: list[Row]) -> bool:
+    """`word` and `name` are words too, so they head a column alone or beside other headings."""
+    if len(rows) < 2 or not any(re.fullmatch(HEADING, cell) for cell in top):
+        return False
+    spreadsheet = path.suffix.lower() in (".csv", ".tsv", *WORKBOOKS)
+    if len(top) == 1:
+        return spreadsheet or top != ["name"]
+    known = any(re.fullmatch(OTHER_HEADING, cell) for cell in top)
+    known |= spreadsheet and top[0] in ("word", "words")
+    columns = re.fullmatch(HEADING, top[0]) and len(rows[-1][1]) == len(top)
+    if (spreadsheet or columns) and not known:
+        raise InputError(
+            f"{path}, line {rows[0][0]}: may be a header or words. Keep one column, under `word`."
+        )
+    return known

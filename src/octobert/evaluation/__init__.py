@@ -1,1 +1,0 @@
-"""Cloze tests, their controls, the predictions format and the metrics."""

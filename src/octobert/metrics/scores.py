@@ -1,0 +1,144 @@
+"""The metrics of section 2.2, as functions of arrays. Boxes are x0, y0, x1, y1."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+from scipy.stats import bootstrap
+
+from octobert.data.records import Boxes, enclosing, pairwise_iou
+from octobert.metrics.predictions import Prediction
+
+
+def iou_all(gold: Boxes, predicted: Boxes) -> float:
+    """Eq. 3: the overlap of the two smallest enclosing boxes. No prediction scores 0."""
+    return pairwise_iou([enclosing(gold)], [enclosing(predicted)]).item() if predicted else 0.0
+
+
+def iou_any(gold: Boxes, predicted: Boxes) -> float:
+    """Eq. 2: each gold box's best overlap, averaged."""
+    return float(pairwise_iou(gold, predicted).max(axis=1).mean()) if predicted else 0.0
+
+
+def iou_any_pred(gold: Boxes, predicted: Boxes) -> float:
+    """Each *predicted* box's best overlap, averaged: the Any-IoU of the published tables."""
+    return iou_any(predicted, gold) if predicted else 0.0
+
+
+def log_g_ppl(mean_log_ppl: ArrayLike, mean_iou: ArrayLike) -> NDArray[np.float64]:
+    """Eq. 4 on a test set's means. Item by item it would be infinite after a single miss."""
+    with np.errstate(divide="ignore"):
+        return np.asarray(mean_log_ppl, float) - np.log(np.asarray(mean_iou, float))
+
+
+PROTOCOLS = {"all": iou_all, "any": iou_any, "any_pred": iou_any_pred}
+
+
+TOP_K = (1, 5, 10)
+HIT_IOU = 0.5
+
+
+def item_outcomes(predictions: Sequence[Prediction]) -> pd.DataFrame:
+    """Each test's `rank`, `log_prob` and overlaps, as far as the model gave them."""
+    rows = []
+    for own in predictions:
+        row = {} if own.rank is None else {"rank": own.rank, "log_prob": own.log_prob}
+        if own.boxes is not None:
+            row |= {f"iou_{name}": f(own.gold_boxes, own.boxes) for name, f in PROTOCOLS.items()}
+        rows.append(row)
+    return pd.DataFrame(rows)
+
+
+def item_metrics(outcomes: pd.DataFrame) -> pd.DataFrame:
+    """From those, the columns whose means are the metrics."""
+    given, columns, hits = outcomes.dropna(axis=1, how="all"), {}, {}
+    if "rank" in given:
+        hits = {f"hr@{k}": given["rank"] <= k for k in TOP_K}
+        columns = {**hits, "log_ppl": -given["log_prob"]}
+    for protocol in PROTOCOLS:
+        if (iou := given.get(f"iou_{protocol}")) is not None:
+            columns |= {f"iou_{protocol}": iou, f"acc_{protocol}": iou > HIT_IOU}
+            columns |= {f"g_{k}_{protocol}": hit & (iou > HIT_IOU) for k, hit in hits.items()}
+    return pd.DataFrame(columns, outcomes.index, dtype=float)
+
+
+def item_scores(predictions: Sequence[Prediction]) -> pd.DataFrame:
+    """One row per test, by word and image. Every metric but log G-PPL is a column's mean."""
+    index = [(p.word, p.image or f"item {n}") for n, p in enumerate(predictions)]
+    items = item_metrics(item_outcomes(predictions))
+    return items.set_axis(pd.MultiIndex.from_tuples(index, names=["word", "image"]))
+
+
+def with_log_g_ppl(means: pd.DataFrame) -> pd.DataFrame:
+    """Add log G-PPL for each protocol whose mean IoU stands beside a mean log PPL."""
+    grounded = {
+        f"log_g_ppl_{protocol}": log_g_ppl(means["log_ppl"], means[f"iou_{protocol}"])
+        for protocol in PROTOCOLS
+        if {"log_ppl", f"iou_{protocol}"} <= set(means)
+    }
+    return means.assign(**grounded)
+
+
+def score(predictions: Sequence[Prediction]) -> dict[str, float]:
+    """Every metric that the predictions allow. Rates are fractions."""
+    return _overall(item_scores(predictions)).to_dict()
+
+
+def score_words(predictions: Sequence[Prediction]) -> pd.DataFrame:
+    """One row per word: its number of tests `n`, then every metric."""
+    words = item_scores(predictions).groupby("word")
+    return pd.concat([words.size().rename("n"), with_log_g_ppl(words.mean())], axis=1)
+
+
+def score_intervals(predictions: Sequence[Prediction], resamples: int = 1000) -> pd.DataFrame:
+    """One row per metric: its `value`, and the `low` and `high` ends of a 95% bootstrap interval.
+
+    Tests on one image are not independent, so whole images are resampled. A single image gives no
+    interval.
+    """
+    return item_intervals(item_scores(predictions), resamples)
+
+
+def item_intervals(items: pd.DataFrame, resamples: int = 1000) -> pd.DataFrame:
+    """As `score_intervals`, for the means of any table whose index has the level `image`."""
+    return _with_interval(_overall(items), _resampled(items, resamples))
+
+
+def score_differences(
+    first: Sequence[Prediction], second: Sequence[Prediction], resamples: int = 1000
+) -> pd.DataFrame:
+    """As `score_intervals`, for first minus second on the same tests and the same resamples."""
+    ours, theirs = item_scores(first), item_scores(second)
+    if not ours.index.equals(theirs.index):
+        raise ValueError("A paired comparison needs predictions for the same tests")
+    shared = ours.columns.intersection(theirs.columns)
+    ours, theirs = ours[shared], theirs[shared]
+    draws = _resampled(ours, resamples) - _resampled(theirs, resamples)
+    return _with_interval(_overall(ours) - _overall(theirs), draws)
+
+
+def _overall(items: pd.DataFrame) -> pd.Series:
+    return with_log_g_ppl(items.mean().to_frame().T).iloc[0]
+
+
+def _resampled(items: pd.DataFrame, resamples: int) -> pd.DataFrame:
+    """Every metric on each resample. The draws depend on the set of images alone."""
+    images = items.groupby("image")
+    if len(images) < 2:
+        return with_log_g_ppl(items.iloc[:0])
+    sums, sizes = images.sum().to_numpy().T, images.size().to_numpy()
+
+    def means(drawn: NDArray[np.int64], axis: int) -> NDArray[np.float64]:
+        return sums[:, drawn].sum(axis) / sizes[drawn].sum(axis)
+
+    draws = bootstrap(
+        (np.arange(len(sizes)),), means, n_resamples=resamples, batch=20, method="percentile", rng=0
+    ).bootstrap_distribution
+    return with_log_g_ppl(pd.DataFrame(draws.T, columns=items.columns))
+
+
+def _with_interval(values: pd.Series, draws: pd.DataFrame) -> pd.DataFrame:
+    # "nearest" does not interpolate, which an infinite log G-PPL would turn into NaN.
+    low, high = (draws.quantile(end, interpolation="nearest") for end in (0.025, 0.975))
+    return pd.DataFrame({"value": values, "low": low, "high": high})

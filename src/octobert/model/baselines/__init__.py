@@ -1,1 +1,0 @@
-"""The rivals and ablations that are not OctoBERT with other settings."""

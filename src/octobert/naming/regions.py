@@ -1,0 +1,119 @@
+"""Image regions with what people called them, and the names that count."""
+
+import math
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence, Set
+from functools import cache, partial
+from itertools import groupby
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from tqdm import tqdm
+
+from octobert.cache import cached
+from octobert.data.images import View, cut
+from octobert.data.photographs import open_image
+from octobert.data.records import Box, Caption, Picture, content_hash, enclosing
+from octobert.data.words import word_list, words_in
+from octobert.hub import revision_of
+from octobert.model.backbone import Backbone
+from octobert.settings import NamingSettings
+from octobert.storage import fingerprint
+
+RELATIONAL = re.compile(
+    r"\b(below|above|between|not|behind|under|underneath|next to"
+    r"|(front|right|left|ontop|middle) of)\b"
+)
+
+
+class Referent(NamedTuple):
+    picture: Picture
+    box: Box  # as fractions of the picture
+    expressions: tuple[str, ...]
+
+    @property
+    def tested(self) -> bool:
+        """As in GOVA, a corpus's val and test images together make the test side."""
+        return self.picture.split != "train"
+
+
+def referents_of(captions: Iterable[Caption]) -> list[Referent]:
+    """The things that tagged captions mention, each with the head nouns of its phrases.
+
+    A phrase's region encloses all its boxes: box by box, one person would be named "people". Its
+    head is its last word, if that is a noun.
+    """
+    heads: dict[tuple[Picture, Box], list[str]] = defaultdict(list)
+    for caption in captions:
+        nouns = {word.end: word.start for word in caption.words or () if word.tag == "NOUN"}
+        for phrase in caption.phrases:
+            head = caption.text[nouns.get(phrase.end, phrase.end) : phrase.end].lower()
+            if head.isalpha():
+                heads[caption.picture, enclosing(phrase.boxes)].append(head)
+    return [Referent(picture, box, tuple(own)) for (picture, box), own in heads.items()]
+
+
+def names_of(referent: Referent, vocabulary: Set[str]) -> set[str]:
+    """Every name in its expressions.
+
+    A test leaves out those that are relational or hold two names, since the name in them may be
+    another object's (section 3).
+    """
+    names: set[str] = set()
+    for expression in referent.expressions:
+        own = words_in(expression) & vocabulary
+        unclear = len(own) > 1 or RELATIONAL.search(" ".join(word_list(expression)))
+        if not (referent.tested and unclear):
+            names |= own
+    return names
+
+
+def commonest_names(referents: Iterable[Referent], nouns: Set[str], count: int) -> list[str]:
+    """The `nouns` that name the most training regions."""
+    uses = Counter(name for r in referents if not r.tested for name in names_of(r, nouns))
+    return sorted(uses, key=lambda name: (-uses[name], name))[:count]
+
+
+POSITIONS = ("left", "top", "right", "bottom", "area", "image shape", "off centre")
+SHARD, BATCH = 1024, 32  # regions in a file, and in a pass through the backbone
+
+
+def position_features(referent: Referent) -> list[float]:
+    """The 7 `POSITIONS`. The last is the distance between the centres, over half the diagonal."""
+    (x0, y0, x1, y1), width, height = referent.box, referent.picture.width, referent.picture.height
+    away = math.hypot((x0 + x1 - 1) * width, (y0 + y1 - 1) * height) / math.hypot(width, height)
+    return [x0, y0, x1, y1, (x1 - x0) * (y1 - y0), width / height, away]
+
+
+def region_features(
+    referents: Sequence[Referent], settings: NamingSettings, folder: Path, device: torch.device
+) -> NDArray[np.float32]:
+    """(regions, channels + 7). The crops' part is kept in `folder`, so a stopped call resumes."""
+    backbone = cache(lambda: Backbone(settings.backbone).to(device))
+    made_by = settings.backbone, revision_of(settings.backbone.name), settings.crop
+
+    def pool(own: Sequence[Referent]) -> NDArray[np.float16]:
+        batches = _crops(own, settings.crop).split(BATCH)
+        pooled = torch.cat([backbone()(b.to(device)).mean(dim=(1, 2)) for b in batches])
+        return pooled.half().cpu().numpy()
+
+    shards = []
+    for start in tqdm(range(0, len(referents), SHARD), "Region features", leave=False, delay=3):
+        own = referents[start : start + SHARD]
+        key = fingerprint(made_by, [(content_hash(r.picture), r.box) for r in own])
+        shards.append(cached(folder / "crops" / f"{key}.npy", partial(pool, own)))
+    positions = [position_features(referent) for referent in referents]
+    return np.hstack([np.concatenate(shards), positions], dtype=np.float32)
+
+
+def _crops(referents: Sequence[Referent], side: int) -> Tensor:
+    crops = []
+    for picture, own in groupby(referents, key=lambda referent: referent.picture):
+        image = open_image(picture.path)
+        crops += [cut(image, View(side, side, referent.box)) for referent in own]
+    return torch.stack(crops)

@@ -1,0 +1,141 @@
+"""One look for all figures, in the Okabe-Ito palette, which colour-blind readers can tell apart."""
+
+from collections.abc import Iterable
+from itertools import cycle
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import seaborn as sns
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from octobert.pipeline.variants import TABLE
+from octobert.report.tables import HEADINGS
+
+BLUE, ORANGE, GREEN, RED = "#0072B2", "#E69F00", "#009E73", "#D55E00"
+PINK, SKY, GREY, BLACK = "#CC79A7", "#56B4E9", "#777777", "#000000"
+PALETTE = [BLUE, ORANGE, GREEN, RED, PINK, SKY, GREY]
+VARIANT_COLOURS = ["#882255", "#999933", "#332288", "#44AA99", "#AA4499", "#663300"]  # mostly Tol's
+GOLD_BOX, PREDICTED_BOX = ORANGE, BLUE
+_NAMED = {"blue": BLUE, "orange": ORANGE, "green": GREEN, "red": RED, "pink": PINK, "sky": SKY}
+_NAMED |= {"grey": GREY, "black": BLACK}
+
+# Each row of a table: its label, and the colour that it keeps in every figure.
+_MODELS = {
+    **{name: (variant.label, _NAMED[variant.colour]) for name, variant in TABLE.items()},
+    "checkpoint": ("Loaded checkpoint", BLUE),
+    "octobert-short": ("OctoBERT", BLUE),
+    "localiser-told": ("Localiser, told the word", RED),
+    "produce-and-localize": ("Produce-and-Localize", RED),
+    "wrong-image": ("Control: wrong image", GREY),
+    "whole-image-box": ("Control: whole-image box", GREY),
+    "unigram-guess": ("Control: unigram guess", GREY),
+    "transfer": ("TRANSFER", GREEN),
+    "transfer-calibrated": ("TRANSFER, calibrated", GREEN),
+    "wac": ("WAC", ORANGE),
+    "wac-top5": ("WAC, projected from 5", ORANGE),
+    "wac-top5-calibrated": ("WAC, projected from 5, calibrated", ORANGE),
+    "wac-top10": ("WAC, projected from 10", ORANGE),
+    "sim-wap-calibrated": ("SIM-WAP, calibrated", BLUE),
+    "sim-wap+transfer": ("SIM-WAP and TRANSFER", GREY),
+    "sim-wap+wac": ("SIM-WAP and WAC", GREY),
+    "transfer+wac": ("TRANSFER and WAC", GREY),
+    "wac+transfer+sim-wap": ("All three", GREY),
+    "most-frequent": ("Control: most frequent", GREY),
+    "sim-wap": ("SIM-WAP", BLUE),
+    "sim-wap-raw": ("SIM-WAP, not standardised", SKY),
+    "before": ("Before any lesson", GREY),
+    "recipe": ("The paper's recipe", RED),
+    "rehearsal": ("That recipe, told the word, with replay", ORANGE),
+    "rows": ("Rows, from shots alone", SKY),
+    "rows+text": ("Rows, with the embedding", GREEN),
+    "rows+reader": ("Rows, with the embedding and the reader", BLUE),
+    "chance": ("Control: chance", GREY),
+    # These names are for the paper's rows alone.
+    "roberta": ("RoBERTa", GREY),
+    "roberta-ft": ("RoBERTa (FT)", GREY),
+    "vilt": ("ViLT", GREY),
+    "mdetr": ("MDETR", GREY),
+    "vilt+mdetr": ("ViLT+MDETR", GREY),
+    "visualbert": ("VisualBERT", GREY),
+    "visualbert-ft": ("VisualBERT (FT)", GREY),
+}
+LABELS = {model: label for model, (label, _) in _MODELS.items()}
+COLOURS = {model: colour for model, (_, colour) in _MODELS.items()}
+
+
+def use_style(variants: Iterable[str] = ()) -> None:
+    """Set Matplotlib's look, and give each of a profile's own variants a label and a colour."""
+    for name, colour in zip(variants, cycle(VARIANT_COLOURS)):
+        LABELS[name], COLOURS[name] = name, colour
+    sns.set_theme(
+        "paper",
+        "ticks",
+        PALETTE,
+        rc={
+            "axes.spines.right": False,
+            "axes.spines.top": False,
+            "figure.constrained_layout.use": True,
+            "figure.dpi": 100,
+            "legend.frameon": False,
+            "savefig.bbox": "tight",
+            "text.parse_math": False,  # a caption with two dollar signs is not an equation
+        },
+    )
+
+
+def plain_log_ticks(figure: Figure) -> None:
+    """Matplotlib writes powers of ten as equations, which our style would show as their source."""
+    for axes in figure.axes:
+        for axis in (axes.xaxis, axes.yaxis):
+            if axis.get_scale() == "log":
+                axis.set_major_formatter("{x:,g}")
+                axis.set_minor_formatter("")
+
+
+def _errors(table: pd.DataFrame, metric: str) -> np.ndarray | None:
+    if f"{metric}_low" not in table:
+        return None
+    return table[[f"{metric}_low", f"{metric}_high"]].sub(table[metric], axis=0).abs().to_numpy().T
+
+
+def _label(axis: Axis, metric: str) -> None:
+    axis.set_label_text(HEADINGS.get(metric, metric))
+    if not metric.startswith("log"):
+        axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+        axis.set_major_formatter(lambda share, _: f"{100 * share:.3g}%")
+
+
+def draw_bars(
+    axes: Axes, table: pd.DataFrame, metric: str, paper: pd.DataFrame | None = None
+) -> None:
+    """A bar for each `label`, from the top down, with a diamond where the paper has its `model`."""
+    places, colours = np.arange(len(table)), table["model"].map(COLOURS).fillna(GREY)
+    axes.barh(places, table[metric].fillna(0), xerr=_errors(table, metric), color=colours)
+    for place in places[table[metric].isna()]:
+        axes.annotate(" does not apply", (0, place), va="center", color="grey", size=8)
+    if paper is not None:
+        theirs = table["model"].map(paper.set_index("model")[metric])
+        style: dict[str, Any] = {"mfc": "white", "mec": "black", "clip_on": False, "zorder": 3}
+        axes.plot(theirs, places, "D", label="the paper", **style)
+    axes.set_yticks(places, table["label"])
+    axes.set_ylim(len(table) - 0.4, -0.6)
+    _label(axes.xaxis, metric)
+
+
+def draw_curve(
+    axes: Axes, table: pd.DataFrame, x: str, metric: str, model: str, label: str = "", **style: Any
+) -> None:
+    """A model's line in its own colour, with a band, or a bar if it has one point."""
+    table, colour = table.sort_values(x), COLOURS[model]
+    style = {"marker": "o", "markersize": 4, "color": colour, **style}
+    axes.plot(table[x], table[metric], label=label or LABELS[model], **style)
+    if len(table) == 1:
+        axes.errorbar(table[x], table[metric], _errors(table, metric), fmt="none", ecolor=colour)
+    elif f"{metric}_low" in table:
+        ends = table[f"{metric}_low"], table[f"{metric}_high"]
+        axes.fill_between(table[x], *ends, color=colour, alpha=0.15, linewidth=0)
+    _label(axes.yaxis, metric)

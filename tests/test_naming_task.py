@@ -10,7 +10,7 @@ from scipy.io import savemat
 
 from octobert.data.records import Caption, ContentWord, Phrase, Picture
 from octobert.errors import InputError
-from octobert.naming import features
+from octobert.naming import regions
 from octobert.naming.referit import read_referit
 from octobert.naming.regions import Referent, names_of, referents_of
 from octobert.naming.task import build_task, plural_pairs
@@ -115,7 +115,7 @@ def test_a_phrase_names_the_box_around_all_its_boxes():
 def test_position_features_by_hand():
     corner = Referent(PICTURE, (0, 0, 0.5, 0.25), ())  # its centre is (100, 37.5)
     expected = [0, 0, 0.5, 0.25, 0.125, 4 / 3, np.hypot(100, 112.5) / 250]
-    assert features.position_features(corner) == pytest.approx(expected)
+    assert regions.position_features(corner) == pytest.approx(expected)
 
 
 def test_no_region_with_a_zero_shot_name_is_trained_on(smoke):

@@ -11,6 +11,7 @@ from octobert.data.readers.corpus import read_corpus
 from octobert.data.records import Caption, Corpus
 from octobert.errors import InputError
 from octobert.settings import ModelSettings
+from octobert.storage import expand_path
 
 SAMPLES = 12
 
@@ -27,12 +28,13 @@ def inspect(path: str | Path, model: ModelSettings, sheet: Path | None = None) -
     `sheet` is where the caller will draw the samples, which must not be one of the photographs.
     """
     corpus, faults, readable = read_corpus(path, strict=False), [], set()
-    sheet = sheet and sheet.with_suffix(sheet.suffix or ".png")  # as Matplotlib names it
+    sheet = sheet and expand_path(sheet).with_suffix(
+        sheet.suffix or ".png"
+    )  # as Matplotlib names it
     if sheet and sheet.exists() and any(p.path and sheet.samefile(p.path) for p in corpus.pictures):
         raise InputError(f"{sheet}: is a photograph of the corpus. Give --draw another path.")
-    for picture in tqdm(
-        [p for p in corpus.pictures if p.path], "Photographs", leave=False, delay=3
-    ):
+    present = [picture for picture in corpus.pictures if picture.path]
+    for picture in tqdm(present, "Photographs", leave=False, delay=3):
         try:
             open_image(picture.path, needed=(1, 1))
             readable.add(picture)

@@ -6,13 +6,14 @@ import os
 import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
+from difflib import get_close_matches
 from functools import cache
 from pathlib import Path
 from sys import intern
 from typing import Any, TypeVar
 from unicodedata import normalize
 
-from pydantic import BaseModel, TypeAdapter, ValidationError
+from pydantic import BaseModel, TypeAdapter, ValidationError, model_validator
 from pydantic_core import to_jsonable_python
 
 from octobert.errors import InputError, describe
@@ -21,10 +22,31 @@ Record = TypeVar("Record", bound=BaseModel)
 Document = TypeVar("Document")
 
 
+class UserRecord(BaseModel, extra="allow"):
+    """A record that may carry a user's extra keys, but not a misspelling of a field it lacks."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_near_misses(cls, record: Any) -> Any:
+        if isinstance(record, dict):
+            fields = {field.alias or name for name, field in cls.model_fields.items()}
+            for key in sorted(record.keys() - fields):
+                if meant := get_close_matches(key, fields - record.keys(), n=1, cutoff=0.75):
+                    raise ValueError(
+                        f"{key!r} looks like a misspelling of {meant[0]!r}. Rename it."
+                    )
+        return record
+
+
+def expand_path(path: str | Path) -> Path:
+    """Expand a leading `~`. Unlike `Path.expanduser`, this accepts a name such as `~draft.jpg`."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
 def read_text(path: str | Path) -> str:
-    """A UTF-8 file, with or without a BOM and with any line ends."""
+    """Read a UTF-8 file, with or without a BOM and with any line ends."""
     try:
-        return Path(path).read_text(encoding="utf-8-sig")
+        return expand_path(path).read_text(encoding="utf-8-sig")
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error
     except UnicodeDecodeError as error:
@@ -33,20 +55,20 @@ def read_text(path: str | Path) -> str:
 
 
 def numbered_lines(path: str | Path) -> list[tuple[int, str]]:
-    """The lines that are not blank, each with its number in the file."""
+    """Read the lines that are not blank, each with its number in the file."""
     lines = enumerate(read_text(path).split("\n"), start=1)
     return [(number, line.strip()) for number, line in lines if line.strip()]
 
 
 def beside(file: str | Path, name: str) -> Path:
-    """The path that a file means by `name`, which may have been written on Windows or a Mac."""
-    path = Path(file).parent / Path(name.strip().replace("\\", "/")).expanduser()
+    """Resolve a path that is written in a file, perhaps on Windows or a Mac."""
+    path = expand_path(file).parent / expand_path(name.strip().replace("\\", "/"))
     forms = path, Path(normalize("NFC", str(path))), Path(normalize("NFD", str(path)))
     return next(filter(os.path.exists, forms), path)
 
 
 def read_json(path: str | Path, kind: type[Document]) -> Document:
-    """A file that holds one validated document."""
+    """Read a file that holds one validated document."""
     try:
         return TypeAdapter(kind).validate_json(read_text(path))
     except ValidationError as error:
@@ -54,7 +76,7 @@ def read_json(path: str | Path, kind: type[Document]) -> Document:
 
 
 def read_json_lines(path: str | Path, kind: type[Record]) -> list[tuple[int, Record]]:
-    """One validated record for each line, with its number. Keys may be in any letter case."""
+    """Read one validated record from each line, with its number. Keys may be in any case."""
     records = []
     for number, line in numbered_lines(path):
         place = f"{path}, line {number}"
@@ -67,9 +89,9 @@ def read_json_lines(path: str | Path, kind: type[Record]) -> list[tuple[int, Rec
 
 
 def parse_json(text: str, path: str | Path, first_line: int = 1) -> Any:
-    """Some text of a file, with all keys in lower case."""
+    """Parse JSON that starts at a file's `first_line`, and put all its keys in lower case."""
     try:
-        return json.loads(text, object_hook=lambda own: {intern(k.lower()): own[k] for k in own})
+        return json.loads(text, object_hook=lambda raw: {intern(k.lower()): raw[k] for k in raw})
     except json.JSONDecodeError as error:
         line = first_line + error.lineno - 1
         raise InputError(f"{path}, line {line}: not JSON ({error.msg})") from error

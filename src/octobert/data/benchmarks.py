@@ -28,27 +28,9 @@ class Benchmark(Settings):
     sets: dict[str, dict[str, list[str]]]  # each set's words, each with the ids of its clozes
     checksums: dict[str, str]  # of the text and boxes of each required set
 
-    @classmethod
-    def freeze(cls, name: str, version: int, gova: Gova, settings: GovaSettings) -> "Benchmark":
-        assert gova.hold_out is not None
-        sets: dict[str, dict[str, list[str]]] = {}
-        for part in (*REQUIRED, "analysis"):
-            words = sets[part] = {}
-            for cloze in getattr(gova, part):
-                words.setdefault(cloze.word, []).append(cloze.id)
-        return cls(
-            name=name,
-            version=version,
-            settings=settings,
-            words={"seen": gova.seen, "unseen": gova.unseen, "tuning": gova.tuning},
-            hold_out=gova.hold_out,
-            sets=sets,
-            checksums={part: _checksum(getattr(gova, part)) for part in REQUIRED},
-        )
-
     def photographs(self, parts: Iterable[str] = REQUIRED) -> set[str]:
         lists = (ids for part in parts for ids in self.sets[part].values())
-        return {own.rsplit("_", 2)[0] for ids in lists for own in ids}
+        return {name.rsplit("_", 2)[0] for ids in lists for name in ids}
 
     def tests(self, data: str | Path, photographs: bool = True) -> Tests:
         """The seen and the unseen tests. Scoring needs no `photographs`, and taking them does."""
@@ -59,7 +41,7 @@ class Benchmark(Settings):
                 f"{data}: lacks {len(missing):,} of the {len(corpus.pictures):,} photographs that "
                 f"{self.name} tests on. The first is {missing[0]}."
             )
-        return {part.removesuffix("_tests"): own for part, own in tests.items()}
+        return {part.removesuffix("_tests"): clozes for part, clozes in tests.items()}
 
     def resolve(self, captions: Sequence[Caption], source: str = "The corpus") -> Gova:
         """All its sets, with those of the `captions` that a model may train on."""
@@ -78,8 +60,8 @@ class Benchmark(Settings):
                 sentence, _, first = name.rpartition("_")
                 caption, start, end = known.get(sentence), int(first), int(first) + len(word)
                 phrases = caption.phrases if caption and caption.text[start:end] == word else ()
-                if caption and (own := [p for p in phrases if p.start <= start and end <= p.end]):
-                    clozes.append(Cloze(caption, start, end, own[0].boxes))
+                if caption and (hits := [p for p in phrases if p.start <= start and end <= p.end]):
+                    clozes.append(Cloze(caption, start, end, hits[0].boxes))
                 elif part in REQUIRED:
                     raise InputError(f"{source}: lacks {name} ({word!r}), a test of {self.name}")
         if part in REQUIRED and _checksum(clozes) != self.checksums[part]:
@@ -97,11 +79,11 @@ def _checksum(clozes: Iterable[Cloze]) -> str:
 
 @cache
 def load_benchmark(name: str) -> Benchmark:
-    if (own := name.strip().lower()) not in BENCHMARKS:
+    if (key := name.strip().lower()) not in BENCHMARKS:
         raise InputError(f"No benchmark {name!r}. They are {' and '.join(BENCHMARKS)}.")
-    return read_json(ROOT / "params" / "benchmarks" / f"{own}.json", Benchmark)
+    return read_json(ROOT / "params" / "benchmarks" / f"{key}.json", Benchmark)
 
 
 def matching_benchmark(settings: GovaSettings) -> Benchmark | None:
     """The benchmark that was drawn with these settings, if one was."""
-    return next((own for own in map(load_benchmark, BENCHMARKS) if own.settings == settings), None)
+    return next((b for b in map(load_benchmark, BENCHMARKS) if b.settings == settings), None)

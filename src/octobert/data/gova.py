@@ -77,23 +77,28 @@ class Gova:
 
 def curate(captions: list[Caption], settings: GovaSettings) -> Gova:
     """Split tagged captions. The corpus's val and test images together make the test side."""
-    rng = random.Random(settings.seed)
-    lexicon = Lexicon(captions)
-    seen, unseen = lexicon.choose(settings, rng)
     train = {caption.picture.id for caption in captions if caption.picture.split == "train"}
     official = {caption.picture.id for caption in captions} - train
+    if official and not train:
+        raise InputError(
+            "Every photograph is in val or test, so none is left to train on. Splits come from "
+            "`split`, or else from a file's or folder's name, such as `test.jsonl`."
+        )
+    rng, lexicon = random.Random(settings.seed), Lexicon(captions)
+    seen, unseen = lexicon.choose(settings, rng)
 
     def sample(words: Iterable[str], images: Set[str], count: int) -> list[Cloze]:
-        return [
-            test for word in words for test in _spread(lexicon.tests_of(word), images, count, rng)
-        ]
+        tests = (_sample_tests(lexicon.tests_of(word), images, count, rng) for word in words)
+        return list(chain.from_iterable(tests))
 
-    shots = _draw_shots(lexicon, unseen, train, settings, rng)
+    shots = _sample_shots(lexicon, unseen, train, settings, rng)
     free = train - {shot.picture.id for shot in shots}
     wanted = dict.fromkeys(unseen, settings.unseen_tests)
     if settings.strict:
         wanted |= dict.fromkeys(seen, settings.seen_tests)
-    moved = _borrow(lexicon, wanted, official, free, int(settings.max_moved * len(train)), rng)
+    moved = _move_to_tests(
+        lexicon, wanted, official, free, int(settings.max_moved * len(train)), rng
+    )
     if len(free - moved) <= settings.validation_images:
         raise InputError(
             f"gova.validation_images is {settings.validation_images}, but only "
@@ -102,18 +107,14 @@ def curate(captions: list[Caption], settings: GovaSettings) -> Gova:
     validation = set(rng.sample(sorted(free - moved), settings.validation_images))
 
     spare = free - moved - validation
-    own_rng = random.Random(f"tuning/{settings.seed}")  # the other draws do not depend on these
-    tuning = lexicon.choose_tuning(settings.tuning, seen + unseen, spare, own_rng)
-    tuning_shots, tuning_tests = _halve(lexicon, tuning, spare, own_rng)
+    tuning_rng = random.Random(f"tuning/{settings.seed}")  # the other draws do not depend on these
+    tuning = lexicon.choose_tuning(settings.tuning, seen + unseen, spare, tuning_rng)
+    tuning_shots, tuning_tests = _tuning_sets(lexicon, tuning, spare, tuning_rng)
 
     forms = lexicon.inflections(unseen)
     held_out = (forms if settings.strict else set(unseen)) | lexicon.inflections(tuning)
-    hold_out = HoldOut(
-        sorted(held_out),
-        sorted(moved if settings.strict else ()),
-        sorted(validation),
-        sorted(forms),
-    )
+    excluded = sorted(moved) if settings.strict else []
+    hold_out = HoldOut(sorted(held_out), excluded, sorted(validation), sorted(forms))
     pretraining = hold_out.divide(captions)["pre-training"]
 
     never_trained = official | moved if settings.strict else official
@@ -121,7 +122,7 @@ def curate(captions: list[Caption], settings: GovaSettings) -> Gova:
     analysed = [
         word
         for word in sorted(learned & lexicon.tests.keys())
-        if len(lexicon.tests_of(word).keys() & never_trained) >= settings.analysis_min_images
+        if len(lexicon.images_of(word, never_trained)) >= settings.analysis_min_images
     ]
     gova = Gova.of(
         captions,
@@ -143,7 +144,7 @@ def curate(captions: list[Caption], settings: GovaSettings) -> Gova:
     return gova
 
 
-def _spread(
+def _sample_tests(
     tests: dict[str, list[Cloze]], images: Set[str], count: int, rng: random.Random
 ) -> list[Cloze]:
     """Up to `count` of a word's tests. No image gives a second until each has given one."""
@@ -153,7 +154,7 @@ def _spread(
     return [test for test in chain.from_iterable(rounds) if test is not None][:count]
 
 
-def _draw_shots(
+def _sample_shots(
     lexicon: Lexicon, unseen: list[str], train: Set[str], settings: GovaSettings, rng: random.Random
 ) -> list[Cloze]:
     """One shot per image. A word that is short of images shares them out with its tests."""
@@ -167,25 +168,24 @@ def _draw_shots(
         rng.shuffle(images)
         images.sort(key=uses.__getitem__)
         count = min(settings.shots, round(share * len(tests)))
-        shots += _spread(tests, set(images[:count]), len(images[:count]), rng)
+        shots += _sample_tests(tests, set(images[:count]), len(images[:count]), rng)
     return shots
 
 
-def _halve(
+def _tuning_sets(
     lexicon: Lexicon, words: list[str], images: Set[str], rng: random.Random
 ) -> tuple[list[Cloze], list[Cloze]]:
     """Shots and tests of the tuning words. Half of a word's images at most go to its shots."""
     shots: list[Cloze] = []
     for word in words:
-        count = min(TUNING_SHOTS, len(lexicon.tests_of(word).keys() & images) // 2)
-        shots += _spread(lexicon.tests_of(word), images, count, rng)
+        count = min(TUNING_SHOTS, len(lexicon.images_of(word, images)) // 2)
+        shots += _sample_tests(lexicon.tests_of(word), images, count, rng)
     rest = images - {shot.picture.id for shot in shots}
-    return shots, [
-        t for word in words for t in _spread(lexicon.tests_of(word), rest, TUNING_TESTS, rng)
-    ]
+    tests = (_sample_tests(lexicon.tests_of(word), rest, TUNING_TESTS, rng) for word in words)
+    return shots, list(chain.from_iterable(tests))
 
 
-def _borrow(
+def _move_to_tests(
     lexicon: Lexicon,
     wanted: dict[str, int],
     official: Set[str],
@@ -197,12 +197,10 @@ def _borrow(
 
     A greedy cover: each turn takes the image that serves the most words still in need.
     """
-    missing = {
-        word: n - len(lexicon.tests_of(word).keys() & official) for word, n in wanted.items()
-    }
+    missing = {w: count - len(lexicon.images_of(w, official)) for w, count in wanted.items()}
     serves = defaultdict(list)
     for word in (word for word in wanted if missing[word] > 0):
-        for image in lexicon.tests_of(word).keys() & free:
+        for image in lexicon.images_of(word, free):
             serves[image].append(word)
     candidates = rng.sample(sorted(serves), len(serves))
     moved: set[str] = set()

@@ -1,5 +1,7 @@
 """The crops and sizes at which the backbone sees pictures."""
 
+from hashlib import sha256
+from io import BytesIO
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,9 +11,10 @@ from numpy.typing import NDArray
 from PIL import Image
 from torch import Tensor
 
-from octobert.data.photographs import open_image, upright_size
+from octobert.data.photographs import Photograph, open_image, upright_size
 from octobert.data.records import Box, Picture
 from octobert.settings import Augmentation, ImageSettings
+from octobert.storage import expand_path
 
 WHOLE_IMAGE: Box = (0.0, 0.0, 1.0, 1.0)
 SMALLEST_CROP = 0.6  # of each side
@@ -25,15 +28,20 @@ class View(NamedTuple):
     crop: Box = WHOLE_IMAGE
 
 
-def picture_of(path: str | Path) -> Picture:
-    """A file that no corpus describes."""
-    path = Path(path)
-    return Picture(path.name, path, *upright_size(path), "test")
+def picture_of(source: Photograph) -> Picture:
+    """Make a Picture of an image outside any corpus. One in memory is named after its content."""
+    if isinstance(source, str | Path):
+        path = expand_path(source)
+        return Picture(path.name, path, *upright_size(path), "test")
+    if not isinstance(source, bytes):
+        open_image(source).save(copy := BytesIO(), "PPM")  # lossless, and safe from later edits
+        source = copy.getvalue()
+    return Picture(sha256(source).hexdigest()[:12], None, *upright_size(source), "test", source)
 
 
 def read_pixels(picture: Picture, view: View) -> Tensor:
     needed = (view.width, view.height) if view.crop == WHOLE_IMAGE else None
-    return cut(open_image(picture.path, needed), view)
+    return cut(open_image(picture.source, needed), view)
 
 
 def cut(image: Image.Image, view: View) -> Tensor:

@@ -2,18 +2,21 @@
 
 import struct
 import warnings
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from io import BytesIO
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
-from PIL import ExifTags, Image, features
+from PIL import ExifTags, Image, PngImagePlugin, features
 from PIL.JpegImagePlugin import JpegImageFile
 
 from octobert.errors import InputError
+from octobert.storage import expand_path
 
-Photograph = str | Path | bytes | Image.Image  # a file, its content, or an image in memory
+Photograph = str | Path | bytes | Image.Image | np.ndarray  # a file, its content, or pixels
 
 MAX_PIXELS = 150_000_000
 # Pillow would hand other formats, such as PostScript, to outside programs.
@@ -22,7 +25,9 @@ SUFFIXES: tuple[str, ...] = (".jpg", ".jpeg", ".jpe", ".jfif", ".jif", ".mpo", "
 SUFFIXES += (".avif", ".heic", ".heif", ".hif", ".tif", ".tiff", ".bmp", ".gif", ".ppm", ".pgm")
 TRANSPOSE = {2: 0, 3: 3, 4: 1, 5: 5, 6: 4, 7: 6, 8: 2}  # Pillow's, for each EXIF orientation
 DRAFT_MARGIN = 3  # a JPEG that is decoded small keeps this many times the pixels asked for
+PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
 
+PngImagePlugin.MAX_TEXT_CHUNK = PngImagePlugin.MAX_TEXT_MEMORY  # editors write megabytes of XMP
 Image.init()
 with suppress(ImportError):  # a cluster's ready-made environment may lack it
     from pillow_heif import register_heif_opener
@@ -39,10 +44,8 @@ def open_image(source: Photograph | None, needed: tuple[int, int] | None = None)
         upright, turn = _decoded(image), _orientation(image)
         upright = upright.transpose(Image.Transpose(TRANSPOSE[turn])) if turn > 1 else upright
         if upright.mode.startswith(("I", "F")):  # Pillow's own conversion would clip these to 255
-            levels = np.nan_to_num(np.asarray(upright, np.float32))
-            tops = [65535] if upright.mode.startswith("I;16") else [1, 255, 65535]
-            white = next((top for top in tops if levels.max() <= top), levels.max())
-            upright = Image.fromarray((levels * 255 / white).round().clip(0).astype(np.uint8))
+            photometric = getattr(image, "tag_v2", {}).get(ExifTags.Base.PhotometricInterpretation)
+            upright = _to_8_bits(upright, white_is_zero=photometric == 0)
         if upright.has_transparency_data:
             ground = Image.new("RGBA", upright.size, "white")
             upright = Image.alpha_composite(ground, upright.convert("RGBA"))
@@ -73,6 +76,38 @@ def _orientation(image: Image.Image) -> int:
     return int(value) if value is not None and value in range(1, 9) else 1
 
 
+def _to_8_bits(image: Image.Image, white_is_zero: bool) -> Image.Image:
+    levels = np.nan_to_num(np.asarray(image, np.float32))
+    tops = [65535] if image.mode.startswith("I;16") else [1, 255, 65535]
+    top = next((top for top in tops if levels.max() <= top), levels.max())
+    grey = (levels * 255 / top).round().clip(0).astype(np.uint8)
+    return Image.fromarray(255 - grey if white_is_zero else grey)
+
+
+def _from_array(array: np.ndarray) -> Image.Image:
+    if array.dtype.kind == "f" and ((array >= 0) & (array <= 1)).all():
+        array = (array * 255).round().astype(np.uint8)
+    is_image = array.ndim == 2 or array.shape[2:] in ((3,), (4,))
+    if array.dtype != np.uint8 or not is_image or not array.size:
+        raise InputError(
+            "An image array must be H×W, H×W×3 or H×W×4, of uint8 or of floats from 0 to 1. "
+            f"This one is {array.shape}, of {array.dtype}."
+        )
+    return Image.fromarray(array)
+
+
+def _without_damaged_metadata(file: BinaryIO) -> BinaryIO:
+    """Drop a PNG's optional chunks whose checksums are wrong, as viewers do and Pillow does not."""
+    if file.read(8) != PNG_SIGNATURE:
+        return file
+    chunks = [PNG_SIGNATURE]
+    while length := file.read(4):
+        body, checksum = file.read(4 + int.from_bytes(length)), file.read(4)
+        if not body[:1].islower() or zlib.crc32(body) == int.from_bytes(checksum):
+            chunks += length, body, checksum
+    return BytesIO(b"".join(chunks))
+
+
 def _decoded(image: Image.Image) -> Image.Image:
     """A JPEG that lacks its end marker is whole if nothing put before one changes its pixels."""
     try:
@@ -94,6 +129,10 @@ def _decoded(image: Image.Image) -> Image.Image:
 def _opened(source: Photograph | None) -> Iterator[Image.Image]:
     if source is None:
         raise InputError("This image's photograph is not in the data folder")
+    if not isinstance(source, Photograph):
+        kinds = "a path, bytes, a PIL image or a NumPy array"
+        raise InputError(f"A picture must be {kinds}, not {type(source).__name__}")
+    source = _from_array(source) if isinstance(source, np.ndarray) else source
     name = source if isinstance(source, str | Path) else "The picture"
     too_large = InputError(f"{name}: has more than the limit of {MAX_PIXELS:,} pixels")
     try:
@@ -101,8 +140,9 @@ def _opened(source: Photograph | None) -> Iterator[Image.Image]:
             if isinstance(source, Image.Image):
                 yield source
                 return
-            file = BytesIO(source) if isinstance(source, bytes) else Path(source).expanduser()
-            with Image.open(file, formats=[f for f in FORMATS if f in Image.OPEN]) as image:
+            formats = [known for known in FORMATS if known in Image.OPEN]
+            file = BytesIO(source) if isinstance(source, bytes) else expand_path(source).open("rb")
+            with file, Image.open(_without_damaged_metadata(file), formats=formats) as image:
                 if image.width * image.height > MAX_PIXELS:
                     raise too_large
                 yield image

@@ -1,4 +1,7 @@
-"""Boxes as x0, y0, x1, y1. In NumPy, so that reading and scoring files needs no torch."""
+"""The records of a corpus (pictures, captions, phrases and cloze tests) and box geometry.
+
+Boxes are x0, y0, x1, y1. Nothing here needs torch, so reading and scoring files starts quickly.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -14,6 +17,9 @@ from octobert.storage import fingerprint
 
 Box = tuple[float, float, float, float]
 Boxes = Sequence[Box]
+Span = tuple[int, int]  # the characters start:end of a caption
+Split = Literal["train", "val", "test"]
+GAP = "<mask>"
 
 
 def pairwise_iou(first: Boxes, second: Boxes) -> NDArray[np.float64]:
@@ -21,19 +27,14 @@ def pairwise_iou(first: Boxes, second: Boxes) -> NDArray[np.float64]:
     a, b = np.array(first, float)[:, None], np.array(second, float)[None]
     sides = np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2])
     shared = sides.clip(min=0).prod(axis=-1)
-    union = (
-        (a[..., 2:] - a[..., :2]).prod(axis=-1) + (b[..., 2:] - b[..., :2]).prod(axis=-1) - shared
-    )
+    area_a, area_b = ((boxes[..., 2:] - boxes[..., :2]).prod(axis=-1) for boxes in (a, b))
+    union = area_a + area_b - shared
     return np.divide(shared, union, out=np.zeros_like(shared), where=union > 0)
 
 
 def enclosing(boxes: Boxes) -> Box:
     x0, y0, x1, y1 = zip(*boxes, strict=True)
     return min(x0), min(y0), max(x1), max(y1)
-
-
-Split = Literal["train", "val", "test"]
-GAP = "<mask>"
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +46,12 @@ class Picture:
     width: int
     height: int
     split: Split
+    content: bytes | None = field(default=None, repr=False)  # of an image that has no file
+
+    @property
+    def source(self) -> Path | bytes | None:
+        """What `open_image` reads the pixels from."""
+        return self.content or self.path
 
     def to_pixels(self, box: Box) -> Box:
         x0, y0, x1, y1 = box
@@ -106,9 +113,8 @@ class Cloze:
     def filled(self, word: str) -> "Cloze":
         """The same test with another word in the gap."""
         text = f"{self.caption.text[: self.start]}{word}{self.caption.text[self.end :]}"
-        return Cloze(
-            Caption(self.picture, text, ()), self.start, self.start + len(word), self.boxes
-        )
+        caption = Caption(self.picture, text, ())
+        return Cloze(caption, self.start, self.start + len(word), self.boxes)
 
 
 class Notes(Counter[str]):

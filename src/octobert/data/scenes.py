@@ -38,6 +38,9 @@ CATEGORIES = {
     None: "tree leaf feather, chair bed couch, star heart moon cloud, key anchor umbrella, "
     "book camera clock, shirt hat:hat-cowboy crown, mug:mug-saucer trophy bottle:wine-bottle flag",
 }
+PixelBox = tuple[int, int, int, int]
+# The longer side of a thing, as a share of the scene's. Middling things have no size word.
+SIZES = {"small": (0.17, 0.21), None: (0.26, 0.32), "large": (0.39, 0.47)}
 
 
 class Kind(NamedTuple):
@@ -76,11 +79,6 @@ def silhouettes() -> dict[str, Image.Image]:
         ImageDraw.Draw(mask).text((40, 40), chr(int(icons[kind.icon]["unicode"], 16)), 255, font)
         shapes[kind.name] = mask.crop(mask.getbbox())
     return shapes
-
-
-PixelBox = tuple[int, int, int, int]
-# The longer side of a thing, as a share of the scene's. Middling things have no size word.
-SIZES = {"small": (0.17, 0.21), None: (0.26, 0.32), "large": (0.39, 0.47)}
 
 
 class Cluster(NamedTuple):
@@ -156,8 +154,7 @@ def draw(scene: list[Cluster], side: int, rng: random.Random) -> Image.Image:
     for cluster in scene:
         for x0, y0, x1, y1 in cluster.boxes:
             mask = silhouettes()[cluster.kind.name].resize((x1 - x0, y1 - y0))
-            shade = tuple(
-                max(0, min(255, c + rng.randint(-16, 16))) for c in COLOURS[cluster.colour]
-            )
+            colour = COLOURS[cluster.colour]
+            shade = tuple(max(0, min(255, level + rng.randint(-16, 16))) for level in colour)
             image.paste(shade, (x0, y0), ImageOps.mirror(mask) if rng.random() < 0.5 else mask)
     return image

@@ -2,10 +2,11 @@
 
 import re
 from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
 from typing import NamedTuple
 from unicodedata import normalize
 
-from octobert.data.records import GAP
+from octobert.data.records import GAP, Span
 from octobert.errors import InputError
 
 MAX_CHARACTERS = 2000
@@ -18,25 +19,29 @@ WORD = rf"{LETTER}+(?:(?:(?!{CLITIC})'|(?<=\d)[.,:](?=\d)|(?<!\w\w)\.(?=\w\.)){L
 # An abbreviation keeps its last dot, unless that ends the caption.
 SHORT = r"(?:(?:mrs?|ms|dr|st|jr)\.|(?:[a-z]\.){2,}+)(?!\.\.|\s*$)"
 TOKEN = re.compile(rf"{CLITIC}|{SHORT}|{WORD}|\.\.\.|\S", re.IGNORECASE)
+# What tools count in a span, as a codec and its bytes per unit: characters, UTF-16 units or bytes.
+SPAN_UNITS = {"utf-32-le": 4, "utf-16-le": 2, "utf-8": 1}
 
 
 class NormalisedCaption(NamedTuple):
     text: str
-    typed: list[tuple[int, int]]  # each token's characters in the caption as it was typed
-    spelt: list[tuple[int, int]]  # and in `text`
+    typed: list[Span]  # each token's characters in the caption as it was typed
+    spelt: list[Span]  # and in `text`
 
-    def span(self, start: int, end: int) -> tuple[int, int] | None:
+    def span(self, start: int, end: int) -> Span | None:
         """The whole tokens that some typed characters touch. None if they are only spaces."""
         first = bisect_right(self.typed, start, key=lambda token: token[1])
         last = bisect_left(self.typed, end, key=lambda token: token[0]) - 1
-        return (
-            (self.spelt[first][0], self.spelt[last][1]) if first <= last and start < end else None
-        )
+        if first > last or start >= end:
+            return None
+        return self.spelt[first][0], self.spelt[last][1]
 
-    def typed_span(self, start: int, end: int) -> tuple[int, int]:
-        """The typed characters of whole tokens of `text`."""
-        tokens = [t for t, s in zip(self.typed, self.spelt, strict=True) if start <= s[0] < end]
-        return tokens[0][0], tokens[-1][1]
+    def typed_uses(self, phrase: str) -> list[Span]:
+        """Return the typed characters of each use of a phrase as whole tokens."""
+        starts = {new[0]: old[0] for old, new in zip(self.typed, self.spelt, strict=True)}
+        ends = {new[1]: old[1] for old, new in zip(self.typed, self.spelt, strict=True)}
+        uses = find_uses(phrase, self.text)
+        return [(starts[a], ends[b]) for a, b in uses if a in starts and b in ends]
 
 
 def check_length(caption: str) -> None:
@@ -52,15 +57,36 @@ def normalise_caption(caption: str) -> NormalisedCaption:
     if re.search("[\ud800-\udfff]", caption):
         raise InputError("the caption is not valid Unicode text")
     matches = list(TOKEN.finditer(caption.translate(STRAIGHT)))
-    tokens = [normalize("NFC", re.sub(MASK, GAP, own[0], flags=re.IGNORECASE)) for own in matches]
+    tokens = [normalize("NFC", re.sub(MASK, GAP, m[0], flags=re.IGNORECASE)) for m in matches]
     spelt, start = [], 0
     for token in tokens:
         spelt.append((start, start + len(token)))
         start += len(token) + 1
-    return NormalisedCaption(" ".join(tokens), [own.span() for own in matches], spelt)
+    return NormalisedCaption(" ".join(tokens), [m.span() for m in matches], spelt)
 
 
-def find_uses(phrase: str, text: str) -> list[tuple[int, int]]:
-    """Where a respelt text has a phrase as whole words, in any letter case."""
-    own = re.escape(normalise_caption(phrase).text)
-    return [use.span() for use in re.finditer(rf"(?i)(?<!\w){own}(?!\w)", text) if use[0]]
+def find_uses(phrase: str, text: str) -> list[Span]:
+    """Find a phrase in a normalised caption, in any letter case.
+
+    A use inside a hyphenated word ("shirt" in "t-shirt") counts only if none stands alone.
+    """
+    pattern = re.escape(normalise_caption(phrase).text)
+    alone = list(re.finditer(rf"(?i)(?<!\S){pattern}(?!\S)", text))
+    uses = alone or re.finditer(rf"(?i)(?<!\w){pattern}(?!\w)", text)
+    return [use.span() for use in uses if use[0]]
+
+
+def character_spans(caption: str, spans: Sequence[Span]) -> dict[Span, Span]:
+    """Convert spans to characters, from the unit that puts the most of them on whole tokens."""
+    if caption.isascii():
+        return {span: span for span in spans}
+    tokens = normalise_caption(caption).typed
+    starts, ends = {start for start, _ in tokens}, {end for _, end in tokens}
+
+    def convert(codec: str) -> dict[Span, Span]:
+        encoded, width = caption.encode(codec), SPAN_UNITS[codec]
+        at = {n: len(encoded[: n * width].decode(codec, "ignore")) for s in spans for n in s}
+        return {(start, end): (at[start], at[end]) for start, end in spans}
+
+    readings = map(convert, SPAN_UNITS)
+    return max(readings, key=lambda new: sum(a in starts and b in ends for a, b in new.values()))

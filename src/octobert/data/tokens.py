@@ -1,10 +1,9 @@
 """Captions as token ids, with each box tied to the tokens that it grounds."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
-from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -17,6 +16,7 @@ from octobert.hub import fetching, pinned
 from octobert.settings import ModelSettings
 
 FUSE_AT_IOU = 0.95
+CHUNK = 2048  # captions tokenised at once, as the tokenizer's records are large
 WORD = re.compile(r"\S+")
 SIDE = re.compile("left|(?<!b)right", re.IGNORECASE)  # inside a word too, as in "leftmost"
 
@@ -70,55 +70,42 @@ class Tokeniser:
         return list(self.tokenizer(f" {word}", add_special_tokens=False).input_ids)
 
     def examples(self, captions: Sequence[Caption]) -> list[Example]:
-        remaining = iter(captions)
-        examples: list[Example] = []
-        while chunk := list(islice(remaining, 2048)):  # the tokenizer's own records are large
-            examples += (example for example, _ in self._encode(chunk))
-        return examples
+        return [example for example, _ in self._encode(captions)]
 
     def clozes(self, tests: Sequence[Cloze]) -> list[Masked]:
-        """Each test with one mask for each token of its word."""
-        items = []
-        for test, (example, offsets) in zip(
-            tests, self._encode([test.caption for test in tests]), strict=True
-        ):
-            hidden = _overlaps(offsets, test.start, test.end)
-            items.append(Masked(example, np.where(hidden, self.mask_id, example.ids), hidden))
+        """Encode each test with one mask for each token of its word."""
+        items, encoded = [], self._encode([test.caption for test in tests])
+        for test, (example, offsets) in zip(tests, encoded, strict=True):
+            masked = _overlaps(offsets, test.start, test.end)
+            items.append(Masked(example, np.where(masked, self.mask_id, example.ids), masked))
         return items
 
-    def _encode(self, captions: list[Caption]) -> list[tuple[Example, NDArray[np.int64]]]:
-        texts = [caption.text for caption in captions]
-        encoded = self.tokenizer(texts, return_offsets_mapping=True, verbose=False)
-        results = []
-        for caption, ids, spans in zip(
-            captions, encoded.input_ids, encoded.offset_mapping, strict=True
-        ):
-            if len(ids) > self.limit:
-                raise InputError(
-                    f"A caption of image {caption.picture.id} has {len(ids)} tokens, "
-                    f"and the limit is {self.limit}: {caption.text[:60]}…"
-                )
-            offsets = np.array(spans)
-            boxes, box_tokens = _targets(caption, offsets)
-            mentions_left_or_right = bool(SIDE.search(caption.text))
-            word_of = np.searchsorted(
-                [m.start() for m in WORD.finditer(caption.text)], offsets[:, 0], "right"
-            )
-            groundable = box_tokens.any(axis=0)
-            if caption.words is not None:
-                spans = np.array([word[:2] for word in caption.words], int).reshape(-1, 2)
-                groundable &= _overlaps(offsets, spans[:, :1], spans[:, 1:]).any(axis=0)
-            example = Example(
-                caption.picture,
-                np.array(ids),
-                boxes,
-                box_tokens,
-                mentions_left_or_right,
-                word_of,
-                groundable,
-            )
-            results.append((example, offsets))
-        return results
+    def _encode(self, captions: Sequence[Caption]) -> Iterator[tuple[Example, NDArray[np.int64]]]:
+        """Yield each caption's example, and the (tokens, 2) characters of its tokens."""
+        for start in range(0, len(captions), CHUNK):
+            chunk = captions[start : start + CHUNK]
+            texts = [caption.text for caption in chunk]
+            out = self.tokenizer(texts, return_offsets_mapping=True, verbose=False)
+            for caption, ids, offsets in zip(chunk, out.input_ids, out.offset_mapping, strict=True):
+                if len(ids) > self.limit:
+                    raise InputError(
+                        f"A caption of image {caption.picture.id} has {len(ids)} tokens, "
+                        f"and the limit is {self.limit}: {caption.text[:60]}…"
+                    )
+                offsets = np.array(offsets)
+                yield _example(caption, np.array(ids), offsets), offsets
+
+
+def _example(caption: Caption, ids: NDArray[np.int64], offsets: NDArray[np.int64]) -> Example:
+    boxes, box_tokens = _targets(caption, offsets)
+    has_side = bool(SIDE.search(caption.text))
+    word_starts = [word.start() for word in WORD.finditer(caption.text)]
+    word_of = np.searchsorted(word_starts, offsets[:, 0], "right")
+    groundable = box_tokens.any(axis=0)
+    if caption.words is not None:
+        spans = np.array([word[:2] for word in caption.words], int).reshape(-1, 2)
+        groundable &= _overlaps(offsets, spans[:, :1], spans[:, 1:]).any(axis=0)
+    return Example(caption.picture, ids, boxes, box_tokens, has_side, word_of, groundable)
 
 
 def _overlaps(offsets: NDArray[np.int64], start: ArrayLike, end: ArrayLike) -> NDArray[np.bool_]:

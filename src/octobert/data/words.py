@@ -17,11 +17,12 @@ from octobert.settings import GovaSettings, WordRule
 from octobert.storage import fingerprint
 
 SUFFIXES = ("s", "es", "e", "d", "ed", "ing", "er", "est")
+TAGGER = "en_core_web_sm"
 
 
 def word_list(text: str) -> list[str]:
     """A caption's words in lower case. "Middle-aged" holds "aged"."""
-    return re.findall(r"[^\W\d_]+", normalize("NFC", text).lower())
+    return re.findall(r"[^\W\d_]+", normalize("NFKC", text).lower().replace("\N{SOFT HYPHEN}", ""))
 
 
 def words_in(text: str) -> set[str]:
@@ -72,6 +73,10 @@ class Lexicon:
         """A listed word may have none."""
         return self.tests.get(word, {})
 
+    def images_of(self, word: str, among: Set[str]) -> set[str]:
+        """Return those of some images on which the word can be tested."""
+        return self.tests_of(word).keys() & among
+
     def inflections(self, words: Iterable[str]) -> set[str]:
         """The words with their plurals and comparatives."""
         words = set(words)
@@ -111,16 +116,13 @@ class Lexicon:
     ) -> list[str]:
         """Words on the given images that are no form of any `tested` word."""
         if isinstance(choice, WordRule):
-            common = [
-                word
-                for word, tests in self.tests.items()
-                if self.lemma[word] == word and len(tests.keys() & images) >= choice.min_images
-            ]
+            base_forms = (word for word in self.tests if self.lemma[word] == word)
+            common = [w for w in base_forms if len(self.images_of(w, images)) >= choice.min_images]
             choice = self._draw("gova.tuning", choice, common, tested, rng)
         for word in choice or []:
             if self.inflections([word]) & set(tested):
                 raise InputError(f"gova.tuning: {word} is also a seen or an unseen word")
-            if len(self.tests_of(word).keys() & images) < 2:
+            if len(self.images_of(word, images)) < 2:
                 raise InputError(f"gova.tuning: {word} is on too few training photographs")
         return sorted(set(choice or []))
 
@@ -142,19 +144,13 @@ class Lexicon:
         return rng.sample(pool, rule.count)
 
 
-TAGGER = "en_core_web_sm"
-
-
 def tag_captions(captions: list[Caption], cache: Path) -> list[Caption]:
     """Tag the captions that carry no tags. With the tags in `cache`, spaCy is not needed."""
     texts = sorted({caption.text for caption in captions if caption.words is None})
     if not texts:
         return captions
     found = cached(cache / f"tags-{fingerprint(TAGGER, texts)}.json", lambda: _content_words(texts))
-    tags = {
-        text: tuple(ContentWord(*word) for word in words)
-        for text, words in zip(texts, found, strict=True)
-    }
+    tags = {t: tuple(map(ContentWord._make, words)) for t, words in zip(texts, found, strict=True)}
     return [replace(c, words=tags[c.text]) if c.words is None else c for c in captions]
 
 

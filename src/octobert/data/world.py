@@ -38,16 +38,13 @@ class Token(NamedTuple):
 
 def generate_world(settings: WorldSettings, cache: Path) -> Corpus:
     """The world's corpus. Scenes that `cache` does not hold yet are drawn into it."""
-    streams = [random.Random(f"{settings.seed}/{number}") for number in range(settings.scenes)]
-    scenes = [lay_out(settings.size, rng) for rng in streams]
+    rngs = [random.Random(f"{settings.seed}/{number}") for number in range(settings.scenes)]
+    scenes = [lay_out(settings.size, rng) for rng in rngs]
     folder = cache / f"scenes-{fingerprint(settings, scenes)}"
     pictures, captions = [], []
     for number, scene in enumerate(tqdm(scenes, "Scenes", leave=False, delay=3)):
         path, split = folder / f"{number:06}.png", SPLIT_CYCLE[number % len(SPLIT_CYCLE)]
-        picture, rng = (
-            Picture(path.stem, path, settings.size, settings.size, split),
-            streams[number],
-        )
+        picture, rng = Picture(path.stem, path, settings.size, settings.size, split), rngs[number]
         pictures.append(picture)
         captions += [describe(scene, picture, rng) for _ in range(settings.captions_per_scene)]
         cached(path, partial(draw, scene, settings.size, rng))
@@ -84,24 +81,26 @@ def _noun_phrase(cluster: Cluster, scene: list[Cluster], rng: random.Random) -> 
     """A phrase that fits this cluster and no other."""
     kind, count = cluster.kind, len(cluster.boxes)
     others = [other for other in scene if other is not cluster]
-    noun, rivals = kind.name, [other for other in others if other.kind == kind]
-    kin = [other for other in others if other.kind.hypernym == kind.hypernym]
+    noun, distractors = kind.name, [other for other in others if other.kind == kind]
+    relatives = [other for other in others if other.kind.hypernym == kind.hypernym]
     countable = count == 1 or kind.hypernym != "food"
-    distinct = all(other.colour != cluster.colour for other in kin)
+    distinct = all(other.colour != cluster.colour for other in relatives)
     if kind.hypernym and countable and distinct and rng.random() < 0.15:
-        noun, rivals = kind.hypernym, kin
+        noun, distractors = kind.hypernym, relatives
     adjectives = [cluster.size] if cluster.size and rng.random() < 0.4 else []
-    if rivals or rng.random() < 0.65:
+    if distractors or rng.random() < 0.65:
         adjectives.append(cluster.colour)
     tokens = [Token(adjective, "ADJ", adjective) for adjective in adjectives]
     tokens.append(Token(noun if count == 1 else plural(noun), "NOUN", noun))
     if noun == "food":
-        opener = "some"
+        determiner = "some"
     elif count > 1:
-        opener = rng.choice([{2: "two", 3: "three"}[count]] * 3 + ["some"])
+        determiner = rng.choice([{2: "two", 3: "three"}[count]] * 3 + ["some"])
     else:
-        opener = rng.choice(["an" if tokens[0].text[0] in "aeiou" else "a"] * 3 + ["the", "one"])
-    return [Token(opener), *tokens]
+        determiner = rng.choice(
+            ["an" if tokens[0].text[0] in "aeiou" else "a"] * 3 + ["the", "one"]
+        )
+    return [Token(determiner), *tokens]
 
 
 def _centre(cluster: Cluster) -> tuple[float, float]:

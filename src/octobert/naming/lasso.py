@@ -37,13 +37,13 @@ def fit_logistic_lasso(
             message = f"{len(todo)} regressions did not converge in {max_steps} steps"
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
             break
-        weights[todo], intercepts[todo] = _descend(
+        weights[todo], intercepts[todo] = _fista_round(
             centred, labels[todo], weights[todo], intercepts[todo], penalty
         )
     return weights, intercepts[:, 0] - weights @ mean
 
 
-def _descend(
+def _fista_round(
     features: Tensor, labels: Tensor, weights: Tensor, intercepts: Tensor, penalty: float
 ) -> tuple[Tensor, Tensor]:
     """A round of FISTA (Beck and Teboulle, 2009), with a step length for each problem.
@@ -52,30 +52,32 @@ def _descend(
     features over those examples is what makes a first-order method quick here.
     """
     logits = torch.addmm(intercepts, weights, features.T)
-    bend = logits.sigmoid() * (-logits).sigmoid() + 1e-9
-    mass = bend.sum(dim=1, keepdim=True)
-    centre = bend @ features / mass  # (W, F)
-    spread = (bend @ features.square() - mass * centre.square()).clamp(min=1e-6)
-    stiffness, age = torch.full_like(mass, 8), torch.zeros_like(mass)
+    curvature = logits.sigmoid() * (-logits).sigmoid() + 1e-9
+    mass = curvature.sum(dim=1, keepdim=True)
+    centre = curvature @ features / mass  # (W, F)
+    variance = (curvature @ features.square() - mass * centre.square()).clamp(min=1e-6)
+    lipschitz, age = torch.full_like(mass, 8), torch.zeros_like(mass)
     before = weights, intercepts, logits
     for _ in range(ROUND):
         now, momentum = (weights, intercepts, logits), age / (age + 3)
         w, b, z = (old.lerp(new, 1 + momentum) for old, new in zip(before, now, strict=True))
         probs = z.sigmoid()
         residuals = probs - labels
-        lean = residuals.sum(dim=1, keepdim=True)
-        rate = 1 / (stiffness * spread)
-        moved = w - rate * (residuals @ features - lean * centre)
+        bias_slope = residuals.sum(dim=1, keepdim=True)
+        rate = 1 / (lipschitz * variance)
+        moved = w - rate * (residuals @ features - bias_slope * centre)
         moved = moved.sign() * (moved.abs() - rate * penalty).relu()
-        lift = -lean / (stiffness * mass)
-        b = b + lift - ((moved - w) * centre).sum(dim=1, keepdim=True)
+        bias_step = -bias_slope / (lipschitz * mass)
+        b = b + bias_step - ((moved - w) * centre).sum(dim=1, keepdim=True)
         reached = torch.addmm(b, moved, features.T)
 
         # A step stands if the loss bent no more than assumed. If not, it is retried shorter.
         bent = torch.linalg.vecdot(reached.sigmoid() - probs, reached - z)[:, None]
-        length = (spread * (moved - w).square()).sum(dim=1, keepdim=True) + mass * lift.square()
-        good = bent <= stiffness * length
-        stiffness, age = stiffness * torch.where(good, 0.92, 2), age + good
+        length = (variance * (moved - w).square()).sum(
+            dim=1, keepdim=True
+        ) + mass * bias_step.square()
+        good = bent <= lipschitz * length
+        lipschitz, age = lipschitz * torch.where(good, 0.92, 2), age + good
         failed = ~good[:, 0]
         for new, current, old in zip((moved, b, reached), now, before, strict=True):
             new[failed], current[failed] = current[failed], old[failed]

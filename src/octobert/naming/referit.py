@@ -15,7 +15,7 @@ from octobert.data.records import Box, Caption, Picture, Split
 from octobert.data.words import tag_captions, word_list
 from octobert.errors import InputError
 from octobert.naming.regions import Referent
-from octobert.storage import numbered_lines, read_json
+from octobert.storage import expand_path, numbered_lines, read_json
 
 EXPRESSIONS, BOXES, SIZES = "referit_query_all.json", "referit_bbox.json", "referit_imsize.json"
 LISTS = "referit_trainval_imlist.txt", "referit_test_imlist.txt"
@@ -33,7 +33,7 @@ Entry = tuple[str, list[str], Box, tuple[int, int]]  # ID_REGION, expressions, c
 
 def read_referit(folder: str | Path) -> list[Referent]:
     """Every region of a listed image. Any number of the photographs may be absent."""
-    folder = Path(folder)
+    folder = expand_path(folder)
     if not ((folder / EXPRESSIONS).exists() or (folder / GAMES).exists()):
         raise InputError(f"{folder}: holds neither {EXPRESSIONS} nor {GAMES}")
     splits = _read_splits(folder)
@@ -73,10 +73,8 @@ def _read_splits(folder: Path) -> dict[str, Split]:
         [re.sub(r"(?i)\.jpg$", "", line) for _, line in numbered_lines(folder / name)]
         for name in LISTS
     )
-    splits: dict[str, Split] = dict.fromkeys(train + test, "train")
-    for image in test[len(test) * 4 // 5 :]:
-        splits[image] = "test"
-    return splits
+    tested = set(test[len(test) * 4 // 5 :])
+    return {image: "test" if image in tested else "train" for image in train + test}
 
 
 def _files(folder: Path, parent: str, *suffixes: str) -> dict[str, Path]:
@@ -105,11 +103,11 @@ def _from_masks(folder: Path) -> Iterator[Entry]:
         if game[1] not in masks:
             raise InputError(f"{folder / GAMES}, line {number}: {game[1]}.mat is missing")
         expressions[game[1]].append(game[2].strip())
-    for region, own in expressions.items():
+    for region, said in expressions.items():
         try:
             mask = loadmat(masks[region])["segimg_t"]
             rows, columns = np.nonzero(mask == 0)
             box = int(columns.min()), int(rows.min()), int(columns.max()), int(rows.max())
         except (OSError, ValueError, KeyError, IndexError, MatReadError) as error:
             raise InputError(f"{masks[region]}: holds no segimg_t with a region of 0s") from error
-        yield region, own, box, (mask.shape[1], mask.shape[0])
+        yield region, said, box, (mask.shape[1], mask.shape[0])

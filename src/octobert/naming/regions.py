@@ -29,6 +29,8 @@ RELATIONAL = re.compile(
     r"\b(below|above|between|not|behind|under|underneath|next to"
     r"|(front|right|left|ontop|middle) of)\b"
 )
+POSITIONS = ("left", "top", "right", "bottom", "area", "image shape", "off centre")
+SHARD, BATCH = 1024, 32  # regions in a file, and in a pass through the backbone
 
 
 class Referent(NamedTuple):
@@ -55,7 +57,7 @@ def referents_of(captions: Iterable[Caption]) -> list[Referent]:
             head = caption.text[nouns.get(phrase.end, phrase.end) : phrase.end].lower()
             if head.isalpha():
                 heads[caption.picture, enclosing(phrase.boxes)].append(head)
-    return [Referent(picture, box, tuple(own)) for (picture, box), own in heads.items()]
+    return [Referent(picture, box, tuple(names)) for (picture, box), names in heads.items()]
 
 
 def names_of(referent: Referent, vocabulary: Set[str]) -> set[str]:
@@ -66,10 +68,10 @@ def names_of(referent: Referent, vocabulary: Set[str]) -> set[str]:
     """
     names: set[str] = set()
     for expression in referent.expressions:
-        own = words_in(expression) & vocabulary
-        unclear = len(own) > 1 or RELATIONAL.search(" ".join(word_list(expression)))
+        found = words_in(expression) & vocabulary
+        unclear = len(found) > 1 or RELATIONAL.search(" ".join(word_list(expression)))
         if not (referent.tested and unclear):
-            names |= own
+            names |= found
     return names
 
 
@@ -77,10 +79,6 @@ def commonest_names(referents: Iterable[Referent], nouns: Set[str], count: int) 
     """The `nouns` that name the most training regions."""
     uses = Counter(name for r in referents if not r.tested for name in names_of(r, nouns))
     return sorted(uses, key=lambda name: (-uses[name], name))[:count]
-
-
-POSITIONS = ("left", "top", "right", "bottom", "area", "image shape", "off centre")
-SHARD, BATCH = 1024, 32  # regions in a file, and in a pass through the backbone
 
 
 def position_features(referent: Referent) -> list[float]:
@@ -97,23 +95,23 @@ def region_features(
     backbone = cache(lambda: Backbone(settings.backbone).to(device))
     made_by = settings.backbone, revision_of(settings.backbone.name), settings.crop
 
-    def pool(own: Sequence[Referent]) -> NDArray[np.float16]:
-        batches = _crops(own, settings.crop).split(BATCH)
+    def pool(shard: Sequence[Referent]) -> NDArray[np.float16]:
+        batches = _crops(shard, settings.crop).split(BATCH)
         pooled = torch.cat([backbone()(b.to(device)).mean(dim=(1, 2)) for b in batches])
         return pooled.half().cpu().numpy()
 
     shards = []
     for start in tqdm(range(0, len(referents), SHARD), "Region features", leave=False, delay=3):
-        own = referents[start : start + SHARD]
-        key = fingerprint(made_by, [(content_hash(r.picture), r.box) for r in own])
-        shards.append(cached(folder / "crops" / f"{key}.npy", partial(pool, own)))
+        shard = referents[start : start + SHARD]
+        key = fingerprint(made_by, [(content_hash(r.picture), r.box) for r in shard])
+        shards.append(cached(folder / "crops" / f"{key}.npy", partial(pool, shard)))
     positions = [position_features(referent) for referent in referents]
     return np.hstack([np.concatenate(shards), positions], dtype=np.float32)
 
 
 def _crops(referents: Sequence[Referent], side: int) -> Tensor:
     crops = []
-    for picture, own in groupby(referents, key=lambda referent: referent.picture):
-        image = open_image(picture.path)
-        crops += [cut(image, View(side, side, referent.box)) for referent in own]
+    for picture, group in groupby(referents, key=lambda referent: referent.picture):
+        image = open_image(picture.source)
+        crops += [cut(image, View(side, side, referent.box)) for referent in group]
     return torch.stack(crops)

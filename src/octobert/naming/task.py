@@ -87,8 +87,8 @@ def build_task(study: StudyData) -> Task:
 
     def regions(referents: list[Referent], side: str) -> Regions:
         vocabulary = set(names)
-        named = {referent: own for referent in referents if (own := names_of(referent, vocabulary))}
-        matrix = np.array([[word in own for word in words] for own in named.values()], bool)
+        named = {r: given for r in referents if (given := names_of(r, vocabulary))}
+        matrix = np.array([[word in given for word in words] for given in named.values()], bool)
         if len(words) < 2 or not matrix.any():
             raise InputError(f"naming.names: too few have both a vector and a {side} region")
         features = region_features(list(named), settings, study.cache, study.device)

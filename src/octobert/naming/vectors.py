@@ -9,7 +9,7 @@ import gzip
 import lzma
 import re
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Set
+from collections.abc import Callable, Iterable, Iterator
 from io import TextIOWrapper
 from itertools import takewhile
 from pathlib import Path
@@ -21,12 +21,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from octobert.data.tokens import load_tokenizer
-from octobert.errors import InputError
+from octobert.errors import InputError, located
 from octobert.hub import load_transformer
+from octobert.storage import expand_path
 
 Vectors = dict[str, NDArray[np.float32]]
-Entry = tuple[str, str, NDArray[np.float32]]  # a place in the file, a word as spelt, its vector
-LINE = re.compile(r'\s*"?([^\s,;"]+)"?[^\S\t]*([\t,;]|[^\S\t])(.*)', re.DOTALL)
+Entry = tuple[str, str, str | bytes]  # a place in the file, a key, and its unparsed numbers
+LINE = re.compile(r'\s*"?([^\s,;"]+)"?[^\S\t]*([\s,;].*)', re.DOTALL)
 OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|nan|-?inf", re.IGNORECASE)
 
@@ -36,15 +37,20 @@ def read_vectors(path: str | Path, words: Iterable[str]) -> Vectors:
 
     An entry in another letter case counts only if the word has none of its own.
     """
-    path = Path(path)
-    wanted = set(words)
+    path, wanted = expand_path(path), set(words)
     vectors: Vectors = {}
-    exact, size = set(), 0
+    exact, size, key = set(), 0, ""
     try:
-        for place, spelling, vector in _entries(path, wanted):
-            size, word = size or len(vector), spelling.lower()
-            if len(vector) != size or not np.isfinite(vector).all():
-                raise InputError(f"{place}: {spelling} needs {size} finite numbers, like the rest")
+        for place, key, numbers in _entries(path):
+            spelling = normalize("NFC", key).removeprefix("/c/en/")  # ConceptNet's English keys
+            if (word := spelling.lower()) not in wanted:
+                continue
+            with located(f"{path}, {place}"):
+                if (vector := _parse(numbers)) is None:
+                    continue
+                size = size or len(vector)
+                if len(vector) != size or not np.isfinite(vector).all():
+                    raise InputError(f"{spelling} needs {size} finite numbers, like the rest")
             if word not in vectors or (spelling == word and word not in exact):
                 vectors[word] = vector
             exact.add(spelling)
@@ -52,9 +58,10 @@ def read_vectors(path: str | Path, words: Iterable[str]) -> Vectors:
         raise InputError(f"{path}: cannot be read ({error})") from error
     if not vectors:
         raise InputError(
-            f"{path}: has none of the names. Each line needs a word, then its numbers."
+            f"{path}: has none of the names, and its last key is {key[:40]!r}. "
+            "Each line needs a word, then its numbers."
         )
-    return _directed(vectors)
+    return _unit_vectors(vectors)
 
 
 def spacy_vectors(name: str, words: Iterable[str]) -> Vectors:
@@ -68,7 +75,7 @@ def spacy_vectors(name: str, words: Iterable[str]) -> Vectors:
         ) from error
     if not vocabulary.vectors.size:
         raise InputError(f"naming.spacy_model: {name} has no word vectors. en_core_web_lg does.")
-    return _directed({word: np.asarray(vocabulary.get_vector(word)) for word in words})
+    return _unit_vectors({word: np.asarray(vocabulary.get_vector(word)) for word in words})
 
 
 def embedding_vectors(name: str, words: Iterable[str]) -> Vectors:
@@ -77,16 +84,16 @@ def embedding_vectors(name: str, words: Iterable[str]) -> Vectors:
     encoder = load_transformer(name, pretrained=True, layers=0, add_pooling_layer=False)
     table = encoder.get_input_embeddings().weight.detach().numpy()
     ids = {word: tokenizer(f" {word}", add_special_tokens=False).input_ids for word in words}
-    known = {word: own for word, own in ids.items() if tokenizer.unk_token_id not in own}
-    return _directed({word: table[own].mean(axis=0) for word, own in known.items()})
+    known = [word for word in ids if tokenizer.unk_token_id not in ids[word]]
+    return _unit_vectors({word: table[ids[word]].mean(axis=0) for word in known})
 
 
-def _directed(vectors: Vectors) -> Vectors:
+def _unit_vectors(vectors: Vectors) -> Vectors:
     """Unit vectors. All zeros is how some sources say that they lack a word."""
-    return {word: own / np.linalg.norm(own) for word, own in vectors.items() if own.any()}
+    return {word: v / np.linalg.norm(v) for word, v in vectors.items() if v.any()}
 
 
-def _entries(path: Path, wanted: Set[str]) -> Iterator[Entry]:
+def _entries(path: Path) -> Iterator[Entry]:
     if path.suffix.lower() == ".zip":
         with ZipFile(path) as archive:
             names = [n for n in archive.namelist() if not re.search(r"(?i)/\.|/$|readme|licen", n)]
@@ -95,38 +102,38 @@ def _entries(path: Path, wanted: Set[str]) -> Iterator[Entry]:
             name, file = names[0], archive.open(names[0])
     else:
         name, file = path.name, OPENERS.get(path.suffix.lower(), open)(path, "rb")
-    binary = re.search(r"(?i)\.bin(\.gz|\.bz2|\.xz)?$", name)
-    yield from (_binary if binary else _text)(file, path, wanted)
-
-
-def _text(file: IO[bytes], path: Path, wanted: Set[str]) -> Iterator[Entry]:
-    # word2vec cuts long words off in the middle of a character.
-    with TextIOWrapper(file, encoding="utf-8-sig", errors="replace") as lines:
-        for number, line in enumerate(lines, start=1):
-            entry = LINE.match(line)
-            if not entry or (spelling := normalize("NFC", entry[1])).lower() not in wanted:
-                continue
-            separator = entry[2] if entry[2] in "\t,;" else None
-            cells = [cell.strip().strip('"') for cell in entry[3].split(separator)]
-            while cells and not cells[-1]:
-                cells.pop()
-            if not any(map(NUMBER.fullmatch, cells if separator else cells[:1])):
-                continue  # a title, or a phrase that starts with the word
-            place = f"{path}, line {number}"
-            if bad := [cell for cell in cells if not NUMBER.fullmatch(cell)]:
-                raise InputError(f"{place}: {bad[0]!r} is not a number")
-            yield place, spelling, np.array([c.replace(",", ".") for c in cells], np.float32)
-
-
-def _binary(file: IO[bytes], path: Path, wanted: Set[str]) -> Iterator[Entry]:
     with file:
-        if not (header := re.fullmatch(rb"(\d{1,9}) (\d{1,5})\s+", file.readline(32))):
-            raise InputError(f"{path}, line 1: lacks word2vec's header, such as `3000000 300`")
-        count, size = map(int, header.groups())
-        for number in range(1, count + 1):
-            letters = takewhile(b" ".__ne__, iter(lambda: file.read(1), b""))
-            word, values = b"".join(letters).decode(errors="replace").strip(), file.read(4 * size)
-            if len(values) < 4 * size:
-                raise InputError(f"{path}: ends in word {number:,} of {count:,}")
-            if word.lower() in wanted:
-                yield f"{path}, word {number}", word, np.frombuffer(values, "<f4")
+        if re.search(r"(?i)\.bin(\.gz|\.bz2|\.xz)?$", name):
+            yield from _binary_entries(file, path)
+            return
+        # word2vec cuts long words off in the middle of a character.
+        for number, line in enumerate(TextIOWrapper(file, "utf-8-sig", "replace"), start=1):
+            if entry := LINE.match(line):
+                yield f"line {number}", entry[1], entry[2]
+
+
+def _binary_entries(file: IO[bytes], path: Path) -> Iterator[Entry]:
+    if not (header := re.fullmatch(rb"(\d{1,9}) (\d{1,5})\s+", file.readline(32))):
+        raise InputError(f"{path}, line 1: lacks word2vec's header, such as `3000000 300`")
+    count, size = map(int, header.groups())
+    for number in range(1, count + 1):
+        letters = takewhile(b" ".__ne__, iter(lambda: file.read(1), b""))
+        word, values = b"".join(letters).decode(errors="replace").strip(), file.read(4 * size)
+        if len(values) < 4 * size:
+            raise InputError(f"{path}: ends in word {number:,} of {count:,}")
+        yield f"word {number}", word, values
+
+
+def _parse(numbers: str | bytes) -> NDArray[np.float32] | None:
+    """Parse what follows a key. Return None for a title, or a phrase that starts with the key."""
+    if isinstance(numbers, bytes):
+        return np.frombuffer(numbers, "<f4")
+    separator = numbers[0] if numbers[0] in "\t,;" else None
+    cells = [cell.strip().strip('"') for cell in numbers[1:].split(separator)]
+    while cells and not cells[-1]:
+        cells.pop()
+    if not any(map(NUMBER.fullmatch, cells if separator else cells[:1])):
+        return None
+    if bad := [cell for cell in cells if not NUMBER.fullmatch(cell)]:
+        raise InputError(f"{bad[0]!r} is not a number")
+    return np.array([cell.replace(",", ".") for cell in cells], np.float32)

@@ -1,29 +1,27 @@
-"""The reader for MDETR's COCO-style JSON, which has one `images` entry for each caption."""
+"""Read MDETR's COCO-style JSON, which has one `images` entry for each caption."""
 
+import math
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import AliasPath, BaseModel, Field
 
-from octobert.data.readers.entries import Annotation, Entry, Side, Span, SplitName
+from octobert.data.readers.entries import XYWH, Annotation, Entry, Offsets, Side, SplitName
 from octobert.data.records import Box, Notes
 from octobert.errors import InputError
-from octobert.storage import parse_json, read_text, validated
+from octobert.storage import UserRecord, parse_json, read_text, validated
 
 
-class Strict(BaseModel):
-    model_config = ConfigDict(allow_inf_nan=False, coerce_numbers_to_str=True)
-
-
-class CocoFile(Strict):
+class CocoFile(UserRecord):
     images: list[Any]
     annotations: list[Any]
     upright_boxes: bool = False
 
 
-class CocoImage(Strict):
+class CocoImage(UserRecord, coerce_numbers_to_str=True):
     id: str
     file_name: str
     caption: str
@@ -32,22 +30,40 @@ class CocoImage(Strict):
     split: SplitName = None
 
 
-class CocoBox(Strict):
+class CocoBox(BaseModel, allow_inf_nan=False, coerce_numbers_to_str=True):
     image_id: str
     bbox: Box  # x, y, width, height
-    tokens_positive: list[Span] | None = None
+    tokens_positive: list[Offsets] | None = None
+    degrees: float | None = Field(None, validation_alias=AliasPath("attributes", "rotation"))
+
+    def corners(self) -> Box:
+        """Return the upright box around this one, which CVAT may have turned about its centre."""
+        x, y, width, height = self.bbox
+        angle = math.radians(self.degrees or 0)
+        cos, sin = round(abs(math.cos(angle)), 12), round(abs(math.sin(angle)), 12)
+        dx = (width * cos + height * sin - width) / 2
+        dy = (width * sin + height * cos - height) / 2
+        return x - dx, y - dy, x + width + dx, y + height + dy
 
 
-def read_coco(path: str | Path, notes: Notes) -> Iterator[Entry]:
-    path = Path(path)
-    file = validated(CocoFile, parse_json(read_text(path), path), str(path))
+def read_coco(path: Path, notes: Notes) -> Iterator[Entry]:
+    """Yield each caption's entry. A file with none of a corpus's keys, as a label map, has none."""
+    document = parse_json(text := read_text(path), path)
+    if not re.search(r'(?i)"(images|annotations|caption)"\s*:', text):
+        notes.add("stray files, ignored", str(path))
+        return
+    file = validated(CocoFile, document, str(path))
+    del text, document  # MDETR's files run to gigabytes
+    if file.images and not any(isinstance(i, dict) and "caption" in i for i in file.images):
+        raise InputError(
+            f"{path}: is plain COCO, as for object detection, and its images have no captions. "
+            "Each image needs a `caption`, and each box its words there as `tokens_positive`."
+        )
     boxes = defaultdict(list)
     for number, fields in enumerate(file.annotations):
         place = f"{path}, annotations[{number}]"
         box = validated(CocoBox, fields, place)
-        x, y, width, height = box.bbox
-        corners = x, y, x + width, y + height
-        boxes[box.image_id].append(Annotation(place, corners, box.tokens_positive or []))
+        boxes[box.image_id].append(Annotation(place, box.corners(), box.tokens_positive or []))
     file.annotations.clear()
     ids = set()
     for number, fields in enumerate(file.images):
@@ -57,10 +73,8 @@ def read_coco(path: str | Path, notes: Notes) -> Iterator[Entry]:
             raise InputError(f"{place}: repeats the id {image.id}. Each caption needs its own.")
         ids.add(image.id)
         size = (image.width, image.height) if image.width and image.height else None
-        own = boxes.pop(image.id, [])
-        yield Entry(
-            path, place, image.file_name, image.caption, size, image.split, own, file.upright_boxes
-        )
+        stated = image.file_name, image.caption, size, image.split
+        yield Entry(path, place, *stated, boxes.pop(image.id, []), file.upright_boxes, XYWH)
     for orphans in boxes.values():
         for orphan in orphans:
             notes.add("boxes whose image_id is not listed, left out", orphan.place)

@@ -1,21 +1,22 @@
 """Reading whichever kind of corpus a path holds."""
 
-from collections.abc import Iterator
+import re
 from pathlib import Path
 
 from octobert.data.readers.coco import read_coco
-from octobert.data.readers.entries import Entry, assemble, split_in
+from octobert.data.readers.entries import SPLIT_NAMES, assemble
 from octobert.data.readers.flickr import LAYOUT, read_flickr
 from octobert.data.readers.lines import read_lines
-from octobert.data.records import Corpus, Notes
+from octobert.data.records import Corpus, Notes, Split
 from octobert.errors import InputError
+from octobert.storage import expand_path
 
 GENERATED, FLICKR = "generated scenes", "Flickr30K Entities"
 LINES = (".jsonl", ".ndjson")
 
 
 def is_flickr(path: Path) -> bool:
-    return (path / "Sentences").is_dir()
+    return (expand_path(path) / "Sentences").is_dir()
 
 
 def source_of(data: Path | None) -> str:
@@ -30,36 +31,51 @@ def read_corpus(path: str | Path, strict: bool = True) -> Corpus:
 
     Unless `strict`, a photograph that cannot be opened is left for the caller to find.
     """
-    path = Path(path)
+    path = expand_path(path)
     if is_flickr(path):
         return read_flickr(path)
     if not path.exists():
         raise InputError(f"{path}: no such file or folder")
     folder, notes = path if path.is_dir() else path.parent, Notes()
     files = _annotation_files(path) if path.is_dir() else [path]
-    files = files or [
-        file
-        for own in sorted(path.glob("*/"))
-        if split_in(own.name)
-        for file in _annotation_files(own)
-    ]
+    if not files:
+        split_folders = [inner for inner in sorted(path.glob("*/")) if _split_in(inner.name)]
+        files = [file for inner in split_folders for file in _annotation_files(inner)]
     if not files:
         raise InputError(f"{path}: holds no .json or .jsonl file. Flickr30K Entities has {LAYOUT}.")
-
-    def entries() -> Iterator[Entry]:
-        for file in files:
-            yield from read_lines(file) if _has_lines(file) else read_coco(file, notes)
-
-    corpus = assemble(entries(), folder, notes, strict)
+    entries = []
+    for file in files:
+        split = _split_of(file, folder, alone=len(files) == 1)
+        stated = read_lines(file) if _has_lines(file) else read_coco(file, notes)
+        entries += [entry._replace(split=entry.split or split) for entry in stated]
+    corpus = assemble(entries, folder, notes, strict)
     if not corpus.captions:
         raise InputError(f"{path}: holds no caption")
     return corpus
 
 
+def _split_of(file: Path, folder: Path, alone: bool) -> Split | None:
+    """Return the split that a file's name or subfolder states.
+
+    A file such as `my_test.jsonl` is only a trial, if no other file holds the rest of the corpus.
+    """
+    top = Path(file.relative_to(folder).parts[0]).stem
+    split = _split_in(top) or _split_in(file.stem)
+    if split == "test" and alone and top.lower() not in SPLIT_NAMES:
+        others = {_split_in(other.stem) for other in _annotation_files(folder)}
+        return split if others & {"train", "val"} else None
+    return split
+
+
+def _split_in(name: str) -> Split | None:
+    named = {SPLIT_NAMES[w] for w in re.findall("[a-z]+", name.lower()) if w in SPLIT_NAMES}
+    return named.pop() if len(named) == 1 else None
+
+
 def _has_lines(file: Path) -> bool:
-    """MMDetection's ODVG files end in `.json`."""
+    """Say whether a file is JSON Lines. MMDetection's ODVG files end in `.json`."""
     with file.open("rb") as content:
-        return file.suffix.lower() in LINES or content.read(11) == b'{"filename"'
+        return file.suffix.lower() in LINES or b'{"filename"' in content.read(16)
 
 
 def _annotation_files(folder: Path) -> list[Path]:

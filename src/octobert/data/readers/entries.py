@@ -1,10 +1,9 @@
-"""A user's corpus, from captions as they were typed and boxes as they were drawn."""
+"""Build a corpus from any format's entries: find photographs, assign splits and check boxes."""
 
 import filecmp
 import hashlib
 import os
 import posixpath
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from functools import cached_property
@@ -13,11 +12,17 @@ from pathlib import Path
 from typing import Annotated, NamedTuple
 from unicodedata import normalize
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, NonNegativeInt
 
+from octobert.cache import file_hash
 from octobert.data.photographs import SUFFIXES, orientation, upright_size
-from octobert.data.records import GAP, Box, Caption, Corpus, Notes, Phrase, Picture, Split
-from octobert.data.spelling import NormalisedCaption, check_length, normalise_caption
+from octobert.data.records import GAP, Box, Caption, Corpus, Notes, Phrase, Picture, Span, Split
+from octobert.data.spelling import (
+    NormalisedCaption,
+    character_spans,
+    check_length,
+    normalise_caption,
+)
 from octobert.errors import InputError, located
 from octobert.storage import beside
 
@@ -31,7 +36,10 @@ SplitName = Annotated[
     BeforeValidator(lambda name: SPLIT_NAMES.get(str(name).strip().lower(), name) or None),
 ]
 Side = Annotated[float, Field(ge=1, le=1e6)]  # of an image, in pixels
-Span = tuple[int, int]
+Offsets = tuple[NonNegativeInt, NonNegativeInt]  # a span as a file states it
+SPLITS: tuple[Split, ...] = ("train", "val", "test")
+MAX_BOXES = 1000  # of one caption
+XYXY, XYWH = "x0, y0, x1, y1", "x, y, width, height"
 FRACTIONS = "boxes that look like fractions of the image and not pixels, left out"
 
 
@@ -52,6 +60,7 @@ class Entry(NamedTuple):
     split: Split | None
     annotations: list[Annotation]
     upright_boxes: bool = False  # even if `size` is the one before EXIF rotation
+    box_format: str = XYXY  # that of the file
 
 
 class Frame(NamedTuple):
@@ -60,6 +69,10 @@ class Frame(NamedTuple):
     width: float
     height: float
     turn: int = 1
+
+    def fits(self, x0: float, y0: float, x1: float, y1: float) -> bool:
+        """Say whether corners are in order, and at most slightly past the far borders."""
+        return x0 < x1 <= 1.05 * self.width and y0 < y1 <= 1.05 * self.height
 
     def upright(self, box: Box) -> Box:
         x0, y0, x1, y1 = box
@@ -73,20 +86,18 @@ class Frame(NamedTuple):
 class ImageIndex:
     """The photographs under a corpus's folder, each looked up and measured once."""
 
-    def __init__(
-        self, folder: Path, entries: Iterable[Entry] = (), notes: Notes | None = None
-    ) -> None:
-        self.folder, self.notes = folder, Notes() if notes is None else notes
+    def __init__(self, folder: Path, entries: Iterable[Entry], notes: Notes) -> None:
+        self.folder, self.notes = folder, notes
         self._found: dict[tuple[Path, str], tuple[str, Path | None]] = {}
         self._shapes: dict[Path, tuple[int, int, int]] = {}
-        self._first: dict[object, Path] = {}
+        self._first: dict[str, Path] = {}  # the first file with each content
         named = {(entry.file, entry.image) for entry in entries}
-        self._homes = {self.home(file) for file in {file for file, _ in named}}
+        self._homes = {self._home(file) for file in {file for file, _ in named}}
         paths = {(file, *_tails(name)) for file, name in named}
         self._uses = Counter((file, tail) for file, *tails in paths for tail in tails)
         self._stated = {tail for _, tail in self._uses}
 
-    def home(self, file: Path) -> Path:
+    def _home(self, file: Path) -> Path:
         """The file itself, or the corpus's subfolder that holds it."""
         return self.folder / Path(os.path.relpath(file, self.folder)).parts[0]
 
@@ -94,17 +105,16 @@ class ImageIndex:
         """A name for the image, and its file. Every link to one file gets the same name."""
         if (file, name) not in self._found:
             path = beside(file, name)
-            found = next(filter(os.path.isfile, [path]), None) or self._search(file, name)
-            if found:
-                status = found.stat()
-                found = self._first.setdefault((status.st_dev, status.st_ino or found), found)
+            found = path if os.path.isfile(path) else self._search(file, name)  # noqa: PTH113
+            if found and os.access(found, os.R_OK):
+                found = self._first.setdefault(file_hash(found), found)
             label = os.path.relpath(found or path, self.folder)
             self._found[file, name] = normalize("NFC", label), found
         return self._found[file, name]
 
     def _search(self, file: Path, name: str) -> Path | None:
         """The file whose path ends most like `name`, outside the other splits' folders."""
-        tails, others = _tails(name), self._homes - {self.home(file)}
+        tails, others = _tails(name), self._homes - {self._home(file)}
         named = [p for p in self._by_name[tails[-1]] if others.isdisjoint(p.parents)]
         for tail in tails:
             if tail != tails[0]:
@@ -151,15 +161,15 @@ class ImageIndex:
         return index
 
 
-def assemble(entries: Iterable[Entry], folder: Path, notes: Notes, strict: bool = True) -> Corpus:
+def assemble(entries: list[Entry], folder: Path, notes: Notes, strict: bool = True) -> Corpus:
     """Captions are respelt and boxes mended. Whatever is changed or left out joins the `notes`.
 
     A photograph that cannot be opened is an error only if `strict`.
     """
-    entries = list(entries)
     index, captions = ImageIndex(folder, entries, notes), []
     boxes: set[tuple[str, Box]] = set()
     pictures: dict[str, Picture] = {}
+    framed: dict[Path, list[tuple[Entry, Frame]]] = defaultdict(list)
     splits = _stated_splits(entries, index)
     for entry in entries:
         with located(entry.place):
@@ -181,9 +191,11 @@ def assemble(entries: Iterable[Entry], folder: Path, notes: Notes, strict: bool 
             elif frame is None:  # with no photograph and no size, its boxes have no scale
                 captions.append(Caption(pictures[name], spelt.text, ()))
             else:
-                phrases = _phrases(entry.annotations, spelt, frame, notes)
-                caption = Caption(pictures[name], spelt.text, phrases)
+                framed[entry.file].append((entry, frame))
+                caption = Caption(pictures[name], spelt.text, _phrases(entry, spelt, frame, notes))
                 captions.append(checked(caption, notes, entry.place))
+    for of_one_file in framed.values():
+        _check_box_format(of_one_file)
     if notes[FRACTIONS] and not any(caption.phrases for caption in captions):
         place = notes.where[FRACTIONS][0]
         raise InputError(f"{place}: the boxes are fractions of the image. Give them in pixels.")
@@ -191,17 +203,37 @@ def assemble(entries: Iterable[Entry], folder: Path, notes: Notes, strict: bool 
 
 
 def _stated_splits(entries: list[Entry], index: ImageIndex) -> dict[str, Split]:
-    """The split that any of an image's entries gives it, or else their folders or files do."""
+    """Return each image's split. One whose copies are in several splits is never trained on."""
     splits: dict[str, Split] = {}
-    files = {entry.file for entry in entries}
-    of_file = {file: split_in(index.home(file).stem) or split_in(file.stem) for file in files}
+    as_written: dict[tuple[Path, str], Split] = {}
     for entry in entries:
-        with located(entry.place):
-            name, _ = index.find(entry.file, entry.image)
-            split = entry.split or of_file[entry.file]
-            if split and splits.setdefault(name, split) != split:
-                raise InputError(f"{name} is in {split} here, and in {splits[name]} before")
+        if split := entry.split:
+            with located(entry.place):
+                name, _ = index.find(entry.file, entry.image)
+                before = as_written.setdefault((entry.file.parent, entry.image), split)
+                if before != split:
+                    raise InputError(f"{name} is in {split} here, and in {before} before")
+            if splits.setdefault(name, split) != split:
+                index.notes.add("captions of a photograph in two splits, tested on", entry.place)
+                splits[name] = max(splits[name], split, key=SPLITS.index)
     return splits
+
+
+def _check_box_format(entries: list[tuple[Entry, Frame]]) -> None:
+    """Refuse a file in which many boxes fit their images only in the other box format."""
+    stated = entries[0][0].box_format
+    other, sign = (XYWH, 1) if stated == XYXY else (XYXY, -1)
+    boxes = [(box, frame) for entry, frame in entries for box in entry.annotations]
+    misfits = [
+        place
+        for (place, (x0, y0, x1, y1), _), frame in boxes
+        if not frame.fits(x0, y0, x1, y1) and frame.fits(x0, y0, x1 + sign * x0, y1 + sign * y0)
+    ]
+    if len(misfits) > max(1, len(boxes) / 5):
+        raise InputError(
+            f"{misfits[0]}: {len(misfits):,} of the file's {len(boxes):,} boxes fit their images "
+            f"only as {other}. This format takes {stated}."
+        )
 
 
 def _picture(
@@ -222,13 +254,14 @@ def _picture(
 
 
 def _phrases(
-    annotations: list[Annotation], spelt: NormalisedCaption, frame: Frame, notes: Notes
+    entry: Entry, spelt: NormalisedCaption, frame: Frame, notes: Notes
 ) -> tuple[Phrase, ...]:
     boxes_of: dict[Span, dict[Box, None]] = defaultdict(dict)
     # Fractions reach 1, or 1.5 if a box's centre was given as its corner.
-    reach = max((max(annotation.corners) for annotation in annotations), default=0)
-    for place, corners, typed in annotations:
-        spans = [span for start, end in typed if (span := spelt.span(start, end))]
+    reach = max((max(box.corners) for box in entry.annotations), default=0)
+    characters = character_spans(entry.caption, [s for box in entry.annotations for s in box.spans])
+    for place, corners, typed in entry.annotations:
+        spans = [span for offsets in typed if (span := spelt.span(*characters[offsets]))]
         if not spans:
             notes.add("boxes that point at no word, left out", place)
         elif 0 < reach <= 1.5 < min(frame.width, frame.height):
@@ -251,11 +284,6 @@ def _joined(spans: list[Span]) -> list[Span]:
     return joined
 
 
-def split_in(file_name: str) -> Split | None:
-    named = {SPLIT_NAMES[w] for w in re.findall("[a-z]+", file_name.lower()) if w in SPLIT_NAMES}
-    return named.pop() if len(named) == 1 else None
-
-
 def _tails(name: str) -> list[str]:
     """A path's endings, from the whole of it to its last name."""
     parts = posixpath.normpath(_folded(name.strip())).split("/")
@@ -264,9 +292,6 @@ def _tails(name: str) -> list[str]:
 
 def _folded(name: str) -> str:
     return normalize("NFC", name).replace("\\", "/").lower()
-
-
-MAX_BOXES = 1000  # of one caption
 
 
 def mend_box(corners: Box, width: float, height: float, notes: Notes, place: str) -> Box | None:

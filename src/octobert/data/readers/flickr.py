@@ -9,24 +9,21 @@ from unicodedata import normalize
 from lxml import etree
 
 from octobert.data.photographs import SUFFIXES
-from octobert.data.readers.entries import checked, mend_box
+from octobert.data.readers.entries import SPLITS, checked, mend_box
 from octobert.data.records import Box, Caption, Corpus, Notes, Phrase, Picture, Split
 from octobert.errors import InputError, located
-from octobert.storage import numbered_lines, read_text
+from octobert.storage import expand_path, numbered_lines, read_text
 
 PHRASE = re.compile(r"\[/EN#(\d+)(?:/\w+)+ ([^\[\]]+?) ?\]")
 LAYOUT = "Sentences/, Annotations/, train.txt, val.txt, test.txt and flickr30k-images/"
-SPLITS: tuple[Split, ...] = ("train", "val", "test")
 
 
 def read_flickr(folder: str | Path, only: Set[str] | None = None) -> Corpus:
     """Read every annotation in `folder`, or `only` some images'. Any photograph may be absent."""
-    folder = Path(folder)
-    if not folder.is_dir():
-        raise InputError(f"{folder}: no such folder. Flickr30K Entities has {LAYOUT}.")
-    for name in ("Sentences", "Annotations"):
-        if not (folder / name).is_dir():
-            raise InputError(f"{folder / name}: no such folder. Flickr30K Entities has {LAYOUT}.")
+    folder = expand_path(folder)
+    for needed in (folder, folder / "Sentences", folder / "Annotations"):
+        if not needed.is_dir():
+            raise InputError(f"{needed}: no such folder. Flickr30K Entities has {LAYOUT}.")
     splits, notes = _read_splits(folder), Notes()
     sentences = _files(folder / "Sentences", [".txt"], notes)
     annotations = _files(folder / "Annotations", [".xml"], notes)
@@ -59,8 +56,8 @@ def read_flickr(folder: str | Path, only: Set[str] | None = None) -> Corpus:
 def _photographs(folder: Path, notes: Notes) -> dict[str, Path]:
     """Copies of the data set rename their folder, and Kaggle's nests it."""
     for name in ("flickr30k-images", "flickr30k_images", "images", "Images"):
-        own = folder / name
-        if own.is_dir() and (found := _files(own, SUFFIXES, notes) or _photographs(own, notes)):
+        sub = folder / name
+        if found := sub.is_dir() and (_files(sub, SUFFIXES, notes) or _photographs(sub, notes)):
             return found
     return {}
 

@@ -1,8 +1,8 @@
-"""Human ratings of words: the MRC database (`mrc2.dct`, or a table) and other norms."""
+"""Read tables about words: ratings, ages of acquisition, and the authors' per-word results."""
 
 import math
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 import pandas as pd
@@ -19,8 +19,13 @@ HEADINGS = {
 }
 LOWEST = [0.4, 1, 1]  # MRC merged three studies' scales, and its familiarity goes down to 43
 MISSING = {"", "-", "na", "n/a", "#n/a", "nan", "null", "none"}
+NUMBER = re.compile(r"\+?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
 # 43 digits, 8 columns of codes, and then the word. The three ratings are in columns 26 to 34.
 DCT_LINE = re.compile(r"[\d ]{25}([\d ]{3})([\d ]{3})([\d ]{3}).{17}([^|]*)\|.*")
+MONTHS = range(16, 31)  # Wordbank's ages
+AUTHORS_COLUMNS = ["model", "shots", "split", "word", "log_ppl", "iou_all"]
+# Their model without grounding was fine-tuned before it was tested.
+MODELS = {"octobert": "octobert", "without-g": "without-g-ft"}
 
 
 def read_ratings(path: str | Path) -> pd.DataFrame:
@@ -38,7 +43,7 @@ def read_ratings(path: str | Path) -> pd.DataFrame:
     for number, (entry, *cells) in rows:
         word, bracket, _ = entry.lower().partition("(")
         if word.strip():
-            values = (_value(cell, path, number) for cell in cells)
+            values = (_rating(cell, f"{path}, line {number}") for cell in cells)
             entries[number] = [word.strip(), bool(bracket), *values]
     table = pd.DataFrame([*entries.values()], [*entries], ["word", "is_sense", *RATINGS])
     table = table.astype({"word": object})
@@ -49,8 +54,8 @@ def read_ratings(path: str | Path) -> pd.DataFrame:
                 fault = f"'{value:g}' is not a rating of {scale} to {7 * scale}"
                 raise InputError(f"{path}, line {line}: {fault}, the scale taken for {name}")
         table[name] /= scale
-    own = table["is_sense"] == table.groupby("word")["is_sense"].transform("min")
-    ratings = table[own].groupby("word")[RATINGS].mean().dropna(how="all")
+    counted = table["is_sense"] == table.groupby("word")["is_sense"].transform("min")
+    ratings = table[counted].groupby("word")[RATINGS].mean().dropna(how="all")
     if ratings.empty:
         raise InputError(f"{path}: holds no ratings")
     return ratings.dropna(how="all", axis=1)
@@ -64,17 +69,11 @@ def _dct_rows(path: Path, lines: list[str]) -> Iterator[Row]:
             raise InputError(f"{path}, line {number}: is not in the columns of mrc2.dct")
 
 
-def _value(cell: str, path: Path, number: int) -> float:
-    """MRC writes 0 for a missing rating."""
-    text = cell.strip().lower()
-    if text in MISSING:
-        return float("nan")
-    if re.fullmatch(r"\+?\d+([.,]\d*)?(e[+-]?\d+)?", text):
-        return float(text.replace(",", ".")) or float("nan")
-    raise InputError(f"{path}, line {number}: {cell!r} is not a rating of 1 to 7, or 100 to 700")
-
-
-MONTHS = range(16, 31)
+def _rating(cell: str, place: str) -> float:
+    """Parse a rating. MRC writes 0 for a missing one."""
+    if cell.strip().lower() in MISSING:
+        return math.nan
+    return _number(cell.strip(), place, fault="not a rating of 1 to 7, or 100 to 700") or math.nan
 
 
 def read_wordbank(path: str | Path) -> pd.DataFrame:
@@ -83,7 +82,7 @@ def read_wordbank(path: str | Path) -> pd.DataFrame:
     "chicken (animal)" and "chicken (food)" are averaged, and "soda/pop" is two words.
     """
     headings = {"definition": r"(item.)?definition|word"} | {f"{m}": f"x?{m}" for m in MONTHS}
-    table = _numbers(path, read_columns(path, headings), 1).set_axis(list(MONTHS), axis=1)
+    table = _read_numbers(path, headings, most=1).set_axis(list(MONTHS), axis=1)
     words = table.index.str.replace(r"\(.*\)|\*", "", regex=True).str.split("/")
     table = table.assign(word=words).explode("word")
     return table.groupby(table.pop("word").str.strip()).mean()
@@ -92,32 +91,15 @@ def read_wordbank(path: str | Path) -> pd.DataFrame:
 def read_adult_ages(path: str | Path) -> pd.Series:
     """The age, in years, at which adults say that they learned each word."""
     headings = {"word": r"words?", "Rating.Mean": r"rating.mean|aoa(.kup)?"}
-    return _numbers(path, read_columns(path, headings), 30)[1].dropna().groupby(level=0).mean()
-
-
-def _numbers(path: str | Path, rows: Iterable[Row], most: float) -> pd.DataFrame:
-    """The cells after each row's word. They lie between 0 and `most`, or are missing."""
-    cells = pd.DataFrame.from_dict(dict(rows), orient="index").map(str.lower)
-    if cells.empty or not cells[0].any():
-        raise InputError(f"{path}: holds no words")
-    words = cells.pop(0)
-    table = cells.replace(",", ".", regex=True).apply(pd.to_numeric, errors="coerce")
-    fine = (table >= 0) & (table <= most) | cells.isin(MISSING)
-    if len(bad := cells.where(~fine).stack().dropna()):
-        line = bad.index[0][0]
-        raise InputError(f"{path}, line {line}: {bad.iloc[0]!r} is no number from 0 to {most}")
-    return table.set_axis(pd.Index(words, name="word"))
-
-
-COLUMNS = ["model", "shots", "split", "word", "log_ppl", "iou_all"]
-# Their model without grounding was fine-tuned before it was tested.
-MODELS = {"octobert": "octobert", "without-g": "without-g-ft"}
+    return _read_numbers(path, headings, most=30)[0].dropna().groupby(level=0).mean()
 
 
 def read_authors_words(path: str | Path) -> pd.DataFrame:
     """The seen words' scores after pre-training, indexed by model and word."""
     scores = {}
-    for number, cells in read_columns(path, {name: name.replace("_", ".") for name in COLUMNS}):
+    for number, cells in read_columns(
+        path, {name: name.replace("_", ".") for name in AUTHORS_COLUMNS}
+    ):
         model, shots, split, word, log_ppl, iou = (cell.lower() for cell in cells)
         place = f"{path}, line {number}"
         if split != "seen" or _number(shots, place) != 0:
@@ -130,14 +112,23 @@ def read_authors_words(path: str | Path) -> pd.DataFrame:
     if not scores:
         raise InputError(f"{path}: has no row of a seen word at 0 shots")
     index = pd.MultiIndex.from_tuples(scores, names=["model", "word"])
-    return pd.DataFrame(scores.values(), index, COLUMNS[-2:])
+    return pd.DataFrame(scores.values(), index, AUTHORS_COLUMNS[-2:])
 
 
-def _number(cell: str, place: str, most: float = math.inf) -> float:
-    try:
-        value = float(cell.replace(",", "."))
-    except ValueError:
-        raise InputError(f"{place}: {cell!r} is not a number") from None
-    if not 0 <= value <= most:
-        raise InputError(f"{place}: {cell} is not between 0 and {most}")
-    return value
+def _read_numbers(path: str | Path, headings: dict[str, str], most: float) -> pd.DataFrame:
+    """Read the columns after the first, indexed by the word in it. Missing values are NaN."""
+    words, rows = [], []
+    for number, (word, *cells) in read_columns(path, headings):
+        place = f"{path}, line {number}"
+        words.append(word.lower())
+        rows.append([math.nan if c.lower() in MISSING else _number(c, place, most) for c in cells])
+    if not any(words):
+        raise InputError(f"{path}: holds no words")
+    return pd.DataFrame(rows, pd.Index(words, name="word"))
+
+
+def _number(cell: str, place: str, most: float = math.inf, fault: str = "") -> float:
+    """Parse a number from 0 to `most`, with a decimal point or comma."""
+    if NUMBER.fullmatch(cell) and (value := float(cell.replace(",", "."))) <= most:
+        return value
+    raise InputError(f"{place}: {cell!r} is {fault or f'no number from 0 to {most}'}")

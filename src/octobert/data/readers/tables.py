@@ -6,22 +6,28 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from itertools import product
 from pathlib import Path
+from unicodedata import normalize
 
 from octobert.errors import InputError
-from octobert.storage import read_text
+from octobert.storage import expand_path, read_text
 
 Row = tuple[int, list[str]]  # a line's number, and its cells in the order of the headings
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+HEADING = r"words?|names?"
+OTHER_HEADING = r"pos|tags?|category|class|type|kind|group|split|lemma|notes?|comments?|id|count"
+SKIPPED = ("#", "```", "sep=")  # a comment, a Markdown fence, and Excel's hint
 
 
 def read_sheets(path: str | Path) -> list[list[str]]:
     """The lines of a text file, or of each sheet of a workbook with tabs between the cells."""
     if Path(path).suffix.lower() not in WORKBOOKS:
-        return [read_text(path).split("\n")]
+        return [normalize("NFC", read_text(path)).split("\n")]
     import pandas as pd
 
     try:
-        sheets = pd.read_excel(path, sheet_name=None, header=None, dtype=str, na_filter=False)
+        sheets = pd.read_excel(
+            expand_path(path), sheet_name=None, header=None, dtype=str, na_filter=False
+        )
     except Exception as error:  # the ZIP, XML and workbook layers each have errors of their own
         raise InputError(f"{path}: cannot be read as a workbook ({error})") from error
     flat = (sheet.replace(r"\s+", " ", regex=True) for sheet in sheets.values())
@@ -74,21 +80,14 @@ def _rows(path: str | Path, lines: list[str], top: int, separator: str) -> Itera
     raise InputError(f"{path}, line {number}: a quotation mark opens here and does not close")
 
 
-HEADING = r"words?|names?"
-OTHER_HEADING = r"pos|tags?|category|class|type|kind|group|split|lemma|notes?|comments?|id|count"
-SKIPPED = ("#", "```", "sep=")  # a comment, a Markdown fence, and Excel's hint
-
-
 def read_word_list(path: str | Path) -> list[str]:
     """A table's column `word`, or else every word of the file, between separators or line ends."""
-    rows = [
-        (
-            number,
-            [cell for part in re.split("[,;\t|]", line) if (cell := part.strip().strip(' "\xa0'))],
-        )
-        for number, line in enumerate(read_sheets(path)[0], start=1)
-    ]
-    rows = [(number, cells) for number, cells in rows if cells and not cells[0].startswith(SKIPPED)]
+    rows = []
+    for number, line in enumerate(read_sheets(path)[0], start=1):
+        parts = re.split("[,;\t|]", line)
+        cells = [cell for part in parts if (cell := part.strip().strip(' "\xa0'))]
+        if cells and not cells[0].startswith(SKIPPED):
+            rows.append((number, cells))
     # A file with no numbers is a table only if its header comes first, or after a title.
     top = next((cells for _, cells in rows if len(cells) > 1 or " " not in cells[0]), [])
     if len(top) == 1 and rows[1:] and len(rows[1][1]) > 1 and rows[1][1][0].lower() == "word":

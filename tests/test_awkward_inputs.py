@@ -1,4 +1,4 @@
-"""Inputs that are easy to misread. Each gives the right value, or a refusal that names the cause."""
+"""Inputs that are easy to misread give the right value, or a refusal that names the cause."""
 
 import json
 import shutil
@@ -15,8 +15,9 @@ from octobert.data.images import View, picture_of, read_pixels
 from octobert.data.photographs import open_image, orientation, upright_size
 from octobert.data.readers.corpus import read_corpus
 from octobert.data.readers.lines import write_lines
+from octobert.data.readers.norms import read_authors_words
 from octobert.data.readers.tables import read_word_list
-from octobert.data.spelling import find_uses
+from octobert.data.spelling import find_uses, normalise_caption
 from octobert.data.words import Lexicon
 from octobert.errors import InputError
 from octobert.naming.vectors import read_vectors
@@ -190,3 +191,20 @@ def test_a_path_may_start_with_a_tilde(folder, monkeypatch):
     (folder / "v.txt").write_text("cup 1 0")
     pd.DataFrame({"word": ["cup"]}).to_excel(folder / "w.xlsx")
     assert list(read_vectors("~/v.txt", ["cup"])) == read_word_list("~/w.xlsx") == ["cup"]
+
+
+def test_a_mistyped_split_does_not_drop_a_row_of_the_authors_results(tmp_path):
+    rows = ["model,shots,split,word,log_ppl,iou_all", "octobert,0,seen.,cup,1,0.5"]
+    (path := tmp_path / "results.csv").write_text("\n".join(rows))
+    with pytest.raises(InputError, match="line 2: the splits are seen and unseen"):
+        read_authors_words(path)
+
+
+def test_a_header_alone_is_no_word_list(tmp_path):
+    (path := tmp_path / "words.csv").write_text("word,pos\n")
+    with pytest.raises(InputError, match="holds no word"):
+        read_word_list(path)
+
+
+def test_nul_padding_is_no_part_of_a_caption():
+    assert normalise_caption("A cup\0\0").text == "A cup"

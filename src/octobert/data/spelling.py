@@ -10,7 +10,7 @@ from octobert.data.records import GAP, Span
 from octobert.errors import InputError
 
 MAX_CHARACTERS = 2000
-STRAIGHT = str.maketrans("‘’“”\u200b\ufeff", "''\"\"  ")  # one for one, so that places stay
+STRAIGHT = str.maketrans("‘’“”\u200b\ufeff\0", "''\"\"   ")  # one for one, so that places stay
 MASK = r"<\s?mask\s?>|\[\s?mask\s?\]"
 CLITIC = r"(?:n't|'(?:s|re|m|ll|ve|d))(?![\w\u0300-\u036f])"
 LETTER = rf"(?:{MASK}|(?!{CLITIC})[^\s.,;:!?\"'()\[\]<>])"

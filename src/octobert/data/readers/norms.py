@@ -102,13 +102,17 @@ def read_authors_words(path: str | Path) -> pd.DataFrame:
     ):
         model, shots, split, word, log_ppl, iou = (cell.lower() for cell in cells)
         place = f"{path}, line {number}"
+        if split not in ("seen", "unseen"):
+            raise InputError(f"{place}: the splits are seen and unseen, and not {split!r}")
         if split != "seen" or _number(shots, place) != 0:
             continue
         if model not in MODELS:
             raise InputError(f"{place}: the models are {' and '.join(MODELS)}, and not {model!r}")
         if (MODELS[model], word) in scores:
             raise InputError(f"{place}: repeats {word!r} for {model}")
-        scores[MODELS[model], word] = _number(log_ppl, place), _number(iou, place, most=1)
+        if _number(iou, place) > 1:
+            raise InputError(f"{place}: {iou} is not between 0 and 1")
+        scores[MODELS[model], word] = _number(log_ppl, place), _number(iou, place)
     if not scores:
         raise InputError(f"{path}: has no row of a seen word at 0 shots")
     index = pd.MultiIndex.from_tuples(scores, names=["model", "word"])

@@ -108,8 +108,10 @@ def read_word_list(path: str | Path) -> list[str]:
 
 def _is_header(top: list[str], path: Path, rows: list[Row]) -> bool:
     """`word` and `name` are words too, so they head a column alone or beside other headings."""
-    if len(rows) < 2 or not any(re.fullmatch(HEADING, cell) for cell in top):
+    if not any(re.fullmatch(HEADING, cell) for cell in top):
         return False
+    if len(rows) < 2:  # a header with nothing below it, or a list on one line
+        return len(top) > 1 and all(re.fullmatch(f"{HEADING}|{OTHER_HEADING}", c) for c in top)
     spreadsheet = path.suffix.lower() in (".csv", ".tsv", *WORKBOOKS)
     if len(top) == 1:
         return spreadsheet or top != ["name"]

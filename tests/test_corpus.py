@@ -83,7 +83,7 @@ def test_both_formats_keep_their_boxes_through_accents_and_spaces(folder, kind):
 )
 def test_a_faulty_box_is_mended_or_left_out_and_always_reported(folder, corners, spans, box, note):
     corpus = read_corpus(coco(folder, [(corners, spans)]))
-    assert [own for (own,) in grounded(corpus).values()] == [box] * bool(box)
+    assert [found for (found,) in grounded(corpus).values()] == [box] * bool(box)
     reported = {name: where for name, where in corpus.notes.where.items() if "caption" not in name}
     assert [name.startswith(note) for name in reported] == [True] * bool(note)
     assert all(where == [f"{folder / 'train.json'}, annotations[0]"] for where in reported.values())

@@ -52,12 +52,12 @@ def test_phrases_get_their_chains_boxes_as_fractions_of_the_annotated_size(folde
 
 @pytest.mark.parametrize("inner", ["Images", "flickr30k_images/flickr30k_images"])
 def test_photographs_are_found_where_other_copies_keep_them(folder, inner):
-    (own := folder / inner).mkdir(parents=True)
-    (folder / "flickr30k-images/7.JPG").rename(own / "7.jfif")
-    (own / "flickr30k_images").mkdir()
-    Image.new("RGB", (30, 30)).save(own / "flickr30k_images/7.jpg")
+    (nested := folder / inner).mkdir(parents=True)
+    (folder / "flickr30k-images/7.JPG").rename(nested / "7.jfif")
+    (nested / "flickr30k_images").mkdir()
+    Image.new("RGB", (30, 30)).save(nested / "flickr30k_images/7.jpg")
     assert [picture.path for picture in read_flickr(folder).pictures] == [
-        own / "7.jfif",
+        nested / "7.jfif",
         None,
         None,
     ]

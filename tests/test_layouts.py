@@ -30,12 +30,14 @@ def coco(path, name="p.jpg", size=(200, 100), **outer):
 
 def lines(folder, *changes, box=CORNERS):
     line = {"image": "p.jpg", "caption": CAPTION, "phrases": [{"text": "cup", "boxes": [box]}]}
-    (folder / "c.jsonl").write_text("\n".join(json.dumps(line | own) for own in changes))
+    (folder / "c.jsonl").write_text("\n".join(json.dumps(line | change) for change in changes))
     return folder
 
 
 def boxes(corpus):
-    return [box for caption in corpus.captions for own in caption.phrases for box in own.boxes]
+    return [
+        box for caption in corpus.captions for phrase in caption.phrases for box in phrase.boxes
+    ]
 
 
 def test_identical_copies_are_one_photograph(tmp_path):
@@ -76,9 +78,9 @@ def test_the_corpus_folders_own_name_is_no_split(tmp_path):
 
 @pytest.mark.parametrize("name", ["..\\..\\3\\p.jpg", "C:\\me\\P.JPG", "/gone/p.jpg", "a/3/p.jpg"])
 def test_a_path_from_another_machine_is_found_by_its_name(tmp_path, name):
-    own = photograph(tmp_path / "a/p.jpg")
+    path = photograph(tmp_path / "a/p.jpg")
     corpus = read_corpus(coco(tmp_path / "train.json", name))
-    assert corpus.pictures[0].path == own and boxes(corpus) == [CUP]
+    assert corpus.pictures[0].path == path and boxes(corpus) == [CUP]
     assert corpus.notes == {"photographs not at their path, found by name": 1}
     photograph(tmp_path / "b/p.jpg", "blue")
     with pytest.raises(InputError, match="could be .*a/p.jpg or .*b/p.jpg"):
@@ -86,17 +88,17 @@ def test_a_path_from_another_machine_is_found_by_its_name(tmp_path, name):
 
 
 def test_a_missing_photograph_does_not_borrow_its_namesake(tmp_path):
-    own = photograph(tmp_path / "a/p.jpg")
+    path = photograph(tmp_path / "a/p.jpg")
     corpus = read_corpus(lines(tmp_path, {"image": "/gone/b/p.jpg"}, {"image": "/gone/a/p.jpg"}))
-    assert [p.path for p in corpus.pictures] == [None, own]
+    assert [p.path for p in corpus.pictures] == [None, path]
 
 
 def test_two_files_may_have_different_stale_paths_to_one_photograph(tmp_path):
-    own = photograph(tmp_path / "a/p.jpg")
+    path = photograph(tmp_path / "a/p.jpg")
     coco(tmp_path / "one.json", "gone/3/p.jpg"), coco(tmp_path / "two.json", "C:\\me\\p.jpg")
-    assert [p.path for p in read_corpus(tmp_path).pictures] == [own]
+    assert [p.path for p in read_corpus(tmp_path).pictures] == [path]
     coco(tmp_path / "two.json", "/gone/a/p.jpg")
-    assert [p.path for p in read_corpus(tmp_path).pictures] == [None, own]
+    assert [p.path for p in read_corpus(tmp_path).pictures] == [None, path]
 
 
 @pytest.mark.parametrize("name", ["train.jsonl", "train.json"])

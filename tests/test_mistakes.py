@@ -140,9 +140,9 @@ def test_run_works_through_a_link_and_keeps_the_environment_when_a_build_fails(t
         (tmp_path / name).chmod(0o755)
 
     def run(**variables):
-        own = os.environ | {"PATH": f"{tmp_path}:{os.environ['PATH']}", "PYTHONPATH": "other"}
+        base = os.environ | {"PATH": f"{tmp_path}:{os.environ['PATH']}", "PYTHONPATH": "other"}
         command = ["bash", tmp_path / "link", "python"]
-        return subprocess.run(command, env=own | variables, capture_output=True, text=True)
+        return subprocess.run(command, env=base | variables, capture_output=True, text=True)
 
     assert run().stdout == "path=\n"
     (clone / "environment.yml").write_text("changed")

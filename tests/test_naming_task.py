@@ -121,13 +121,13 @@ def test_position_features_by_hand():
 def test_no_region_with_a_zero_shot_name_is_trained_on(smoke):
     task = build_task(smoke)
     unseen = {"animal", "car", "apple"}
-    own = task.hold_out(unseen)
+    zero_shot = task.hold_out(unseen)
     tainted = [r for r in task.train.referents if unseen & set(r.expressions)]
     assert any(set(r.expressions) - unseen for r in tainted)  # these have a familiar name too
-    assert set(own.train.referents) == set(task.train.referents) - set(tainted)
-    rows = [task.train.referents.index(referent) for referent in own.train.referents]
-    assert (own.train.features == task.train.features[rows]).all()
-    assert {own.words[word] for word in own.test.names.nonzero()[1]} == unseen
+    assert set(zero_shot.train.referents) == set(task.train.referents) - set(tainted)
+    rows = [task.train.referents.index(referent) for referent in zero_shot.train.referents]
+    assert (zero_shot.train.features == task.train.features[rows]).all()
+    assert {zero_shot.words[word] for word in zero_shot.test.names.nonzero()[1]} == unseen
     assert not {r.picture for r in task.train.referents} & {r.picture for r in task.test.referents}
 
     paired = task.hold_out(["car"], ["car", "dog"])
@@ -137,7 +137,7 @@ def test_no_region_with_a_zero_shot_name_is_trained_on(smoke):
 
 def test_region_features_are_computed_once(smoke, monkeypatch):
     first = build_task(smoke)
-    monkeypatch.setattr(features, "Backbone", None)
+    monkeypatch.setattr(regions, "Backbone", None)
     assert (build_task(smoke).train.features == first.train.features).all()
 
 

@@ -19,13 +19,13 @@ BINARY = b"4 2\n" + b"".join(
 
 
 def lines(separator, end="\n"):
-    return "".join(separator.join(map(str, [word, *own])) + end for word, own in RAW.items())
+    return "".join(separator.join(map(str, [word, *v])) + end for word, v in RAW.items())
 
 
 def zipped(files):
     with ZipFile(content := BytesIO(), "w", ZIP_DEFLATED) as archive:
-        for name, own in files.items():
-            archive.writestr(name, own)
+        for name, data in files.items():
+            archive.writestr(name, data)
     return content.getvalue()
 
 
@@ -87,6 +87,6 @@ def test_a_spacy_model_gives_no_zeros_for_what_it_lacks(tmp_path):
 
 
 def test_embeddings_put_like_words_together():
-    own = embedding_vectors("FacebookAI/roberta-base", ["dog", "puppy", "wrench", "screwdriver"])
-    assert own["dog"] @ own["puppy"] > own["dog"] @ own["screwdriver"]
-    assert own["wrench"] @ own["screwdriver"] > own["puppy"] @ own["screwdriver"]
+    vector = embedding_vectors("FacebookAI/roberta-base", ["dog", "puppy", "wrench", "screwdriver"])
+    assert vector["dog"] @ vector["puppy"] > vector["dog"] @ vector["screwdriver"]
+    assert vector["wrench"] @ vector["screwdriver"] > vector["puppy"] @ vector["screwdriver"]

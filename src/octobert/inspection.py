@@ -1,4 +1,4 @@
-"""Checking a corpus before hours are spent on it."""
+"""Check a corpus before hours are spent on it."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -48,7 +48,7 @@ def inspect(path: str | Path, model: ModelSettings, sheet: Path | None = None) -
 
 
 def note_crowded(corpus: Corpus, model: ModelSettings) -> Corpus:
-    """A training step matches each query to one box, so it leaves a crowded caption's rest out."""
+    """Note the captions with more boxes than queries, since each query matches only one box."""
     note = f"captions with more boxes than the {model.queries} queries, which match the best ones"
     for caption in corpus.captions:
         if len({box for phrase in caption.phrases for box in phrase.boxes}) > model.queries:

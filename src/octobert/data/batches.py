@@ -1,4 +1,4 @@
-"""Padded batches of masked captions."""
+"""Collate masked captions into padded batches."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -38,7 +38,7 @@ class Batch(NamedTuple):
         return self._replace(images=images, **moved)
 
     def padded(self, limit: int) -> "Batch":
-        """With T rounded up, to `limit` at most, so that a GPU meets only a few lengths."""
+        """Pad T to a multiple of 16, up to `limit`, so that a GPU meets only a few lengths."""
         length = self.ids.shape[1]
         more = min(-length % TOKEN_STEP, limit - length)
         states = None if self.text_states is None else F.pad(self.text_states, (0, 0, 0, more))

@@ -1,4 +1,4 @@
-"""The frozen GOVA benchmarks: identifiers that any copy of Flickr30K Entities turns into tests."""
+"""Load the frozen GOVA benchmarks, whose ids any copy of Flickr30K Entities turns into tests."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
@@ -33,7 +33,7 @@ class Benchmark(Settings):
         return {name.rsplit("_", 2)[0] for ids in lists for name in ids}
 
     def tests(self, data: str | Path, photographs: bool = True) -> Tests:
-        """The seen and the unseen tests. Scoring needs no `photographs`, and taking them does."""
+        """Return the seen and unseen tests. Scoring needs no `photographs`, but predicting does."""
         corpus = read_flickr(data, self.photographs(TESTS))
         tests = {part: self._clozes(part, corpus.captions, str(data)) for part in TESTS}
         if photographs and (missing := [p.id for p in corpus.pictures if not p.path]):
@@ -44,7 +44,7 @@ class Benchmark(Settings):
         return {part.removesuffix("_tests"): clozes for part, clozes in tests.items()}
 
     def resolve(self, captions: Sequence[Caption], source: str = "The corpus") -> Gova:
-        """All its sets, with those of the `captions` that a model may train on."""
+        """Return the benchmark's splits, with the `captions` that a model may train on."""
         parts = {part: self._clozes(part, captions, source) for part in self.sets}
         # The analysis set is no part of the benchmark, so it shrinks with a smaller copy.
         allowed = self.hold_out.divide(captions)["pre-training"]
@@ -85,5 +85,5 @@ def load_benchmark(name: str) -> Benchmark:
 
 
 def matching_benchmark(settings: GovaSettings) -> Benchmark | None:
-    """The benchmark that was drawn with these settings, if one was."""
+    """Return the benchmark that was drawn with these settings, if one was."""
     return next((b for b in map(load_benchmark, BENCHMARKS) if b.settings == settings), None)

@@ -1,4 +1,4 @@
-"""GOVA curation (section 2.4): the hold-out and the splits."""
+"""Curate GOVA (section 2.4): hold words out of pre-training, and sample shots and tests."""
 
 import random
 from collections import Counter, defaultdict
@@ -24,7 +24,7 @@ class HoldOut(NamedTuple):
     inflections: list[str]  # of the unseen words: a leak, unless they are among `words`
 
     def divide(self, captions: Iterable[Caption]) -> dict[str, list[Caption]]:
-        """The captions of the train split, by what becomes of them."""
+        """Group the train split's captions by whether they are trained on, and if not, why."""
         words, moved, validation = map(set, self[:3])
         fates: dict[str, list[Caption]] = defaultdict(list)
         for caption in captions:
@@ -59,7 +59,7 @@ class Gova:
 
     @classmethod
     def of(cls, captions: Iterable[Caption], hold_out: HoldOut, **parts: Any) -> "Gova":
-        """The words and tests in `parts`, with the captions that are left to pre-train on."""
+        """Build the splits from the words and tests in `parts`, and count what is held out."""
         fates, forms = hold_out.divide(captions), set(hold_out.inflections)
         pretraining = fates["pre-training"]
         tested = {test.picture.id for test in parts["seen_tests"] + parts["unseen_tests"]}
@@ -147,7 +147,7 @@ def curate(captions: list[Caption], settings: GovaSettings) -> Gova:
 def _sample_tests(
     tests: dict[str, list[Cloze]], images: Set[str], count: int, rng: random.Random
 ) -> list[Cloze]:
-    """Up to `count` of a word's tests. No image gives a second until each has given one."""
+    """Sample up to `count` tests. No image gives a second until each has given one."""
     chosen = sorted(tests.keys() & images)
     rng.shuffle(chosen)
     rounds = zip_longest(*(rng.sample(tests[image], len(tests[image])) for image in chosen))
@@ -157,7 +157,7 @@ def _sample_tests(
 def _sample_shots(
     lexicon: Lexicon, unseen: list[str], train: Set[str], settings: GovaSettings, rng: random.Random
 ) -> list[Cloze]:
-    """One shot per image. A word that is short of images shares them out with its tests."""
+    """Sample one shot per image. A rare word's images are shared between shots and tests."""
     share = settings.shots / (settings.shots + settings.unseen_tests)
     # An image with shots can give no test, so spend first those that no other word could test on.
     uses = Counter(image for word in unseen for image in lexicon.tests_of(word))
@@ -175,7 +175,7 @@ def _sample_shots(
 def _tuning_sets(
     lexicon: Lexicon, words: list[str], images: Set[str], rng: random.Random
 ) -> tuple[list[Cloze], list[Cloze]]:
-    """Shots and tests of the tuning words. Half of a word's images at most go to its shots."""
+    """Sample the tuning words' shots and tests. Shots take at most half of a word's images."""
     shots: list[Cloze] = []
     for word in words:
         count = min(TUNING_SHOTS, len(lexicon.images_of(word, images)) // 2)
@@ -193,7 +193,7 @@ def _move_to_tests(
     limit: int,
     rng: random.Random,
 ) -> set[str]:
-    """Few `free` images that bring each word to its `wanted` number of test images.
+    """Choose a few `free` images that bring each word to its `wanted` number of test images.
 
     A greedy cover: each turn takes the image that serves the most words still in need.
     """

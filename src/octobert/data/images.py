@@ -1,4 +1,4 @@
-"""The crops and sizes at which the backbone sees pictures."""
+"""Crop and resize pictures for the backbone."""
 
 from hashlib import sha256
 from io import BytesIO
@@ -45,7 +45,7 @@ def read_pixels(picture: Picture, view: View) -> Tensor:
 
 
 def cut(image: Image.Image, view: View) -> Tensor:
-    """(height, width, 3) bytes."""
+    """Crop and resize an image to (height, width, 3) bytes."""
     x0, y0, x1, y1 = view.crop
     region = x0 * image.width, y0 * image.height, x1 * image.width, y1 * image.height
     resized = image.resize((view.width, view.height), Image.Resampling.BICUBIC, region)
@@ -53,7 +53,7 @@ def cut(image: Image.Image, view: View) -> Tensor:
 
 
 def whole_view(picture: Picture, settings: ImageSettings) -> View:
-    """How a picture is seen in a test."""
+    """Return the uncropped view that is used in evaluation."""
     if settings.square:
         return View(settings.square, settings.square)
     return _scaled(picture, WHOLE_IMAGE, settings.short_side, settings.long_side)
@@ -66,7 +66,7 @@ def random_view(
     augmentation: Augmentation,
     rng: np.random.Generator,
 ) -> View:
-    """The paper's augmentation: a random scale, sometimes after a crop that keeps every box."""
+    """Sample the paper's augmentation: a scale, sometimes after a crop that keeps every box."""
     crop = WHOLE_IMAGE
     if rng.random() < augmentation.crop:
         sides = rng.uniform(SMALLEST_CROP, 1, size=2)

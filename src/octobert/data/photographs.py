@@ -1,4 +1,4 @@
-"""Image files as cameras and editors save them, opened as the RGB picture that a viewer shows."""
+"""Open image files, bytes and arrays as the upright RGB picture that a viewer shows."""
 
 import struct
 import warnings
@@ -36,7 +36,7 @@ with suppress(ImportError):  # a cluster's ready-made environment may lack it
 
 
 def open_image(source: Photograph | None, needed: tuple[int, int] | None = None) -> Image.Image:
-    """Upright, with any transparency laid on white. A large JPEG may shrink towards `needed`."""
+    """Open an image as upright RGB on white. A large JPEG may be decoded nearer to `needed`."""
     with _opened(source) as image:
         if needed and image is not source:
             image.draft(None, (DRAFT_MARGIN * max(needed),) * 2)
@@ -55,7 +55,7 @@ def open_image(source: Photograph | None, needed: tuple[int, int] | None = None)
 
 
 def upright_size(source: Photograph | None) -> tuple[int, int]:
-    """The width and height that a viewer shows, from the file's header."""
+    """Return the width and height that a viewer shows, from the file's header."""
     with _opened(source) as image:
         # Pillow has turned a TIFF's size already.
         turned = _orientation(image) > 4 and image.format != "TIFF"
@@ -63,7 +63,7 @@ def upright_size(source: Photograph | None) -> tuple[int, int]:
 
 
 def orientation(source: Photograph | None) -> int:
-    """EXIF's: 1 is upright as stored, and 5 to 8 lie on their side."""
+    """Return the EXIF orientation: 1 is upright as stored, and 5 to 8 lie on their side."""
     with _opened(source) as image:
         return _orientation(image)
 
@@ -109,7 +109,7 @@ def _without_damaged_metadata(file: BinaryIO) -> BinaryIO:
 
 
 def _decoded(image: Image.Image) -> Image.Image:
-    """A JPEG that lacks its end marker is whole if nothing put before one changes its pixels."""
+    """Decode an image. Accept a JPEG with no end marker if padding it changes no pixel."""
     try:
         image.load()
         return image

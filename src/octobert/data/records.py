@@ -23,7 +23,7 @@ GAP = "<mask>"
 
 
 def pairwise_iou(first: Boxes, second: Boxes) -> NDArray[np.float64]:
-    """(len(first), len(second)) overlaps."""
+    """Return the (len(first), len(second)) intersections over unions."""
     a, b = np.array(first, float)[:, None], np.array(second, float)[None]
     sides = np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2])
     shared = sides.clip(min=0).prod(axis=-1)
@@ -50,7 +50,7 @@ class Picture:
 
     @property
     def source(self) -> Path | bytes | None:
-        """What `open_image` reads the pixels from."""
+        """Return the file or the bytes that `open_image` reads the pixels from."""
         return self.content or self.path
 
     def to_pixels(self, box: Box) -> Box:
@@ -95,7 +95,7 @@ class Cloze:
 
     @property
     def id(self) -> str:
-        """The photograph, the caption's number and the word's first character."""
+        """Return the photograph, the caption's number and the word's first character."""
         return f"{self.picture.id}_{self.caption.number}_{self.start}"
 
     @property
@@ -111,7 +111,7 @@ class Cloze:
         return self.filled(GAP).caption.text
 
     def filled(self, word: str) -> "Cloze":
-        """The same test with another word in the gap."""
+        """Return the same test with another word in the gap."""
         text = f"{self.caption.text[: self.start]}{word}{self.caption.text[self.end :]}"
         caption = Caption(self.picture, text, ())
         return Cloze(caption, self.start, self.start + len(word), self.boxes)
@@ -160,7 +160,7 @@ def content_hash(picture: Picture) -> str:
 
 
 def clozes_key(clozes: Iterable[Cloze]) -> str:
-    """A name for some tests or shots, which changes with their pictures, words or boxes."""
+    """Return a hash of some tests or shots, which changes with their pictures, words or boxes."""
     return fingerprint(
         [
             (

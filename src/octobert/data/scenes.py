@@ -1,4 +1,4 @@
-"""The things and colours of the generated world. Shapes are Font Awesome Free icons (CC BY 4.0)."""
+"""Lay out and draw the generated scenes. Shapes are Font Awesome Free icons (CC BY 4.0)."""
 
 import json
 import random
@@ -70,7 +70,7 @@ KIND_WEIGHTS = [1 / (rank + 6) for rank in range(len(KINDS))]  # Zipf-Mandelbrot
 
 @cache
 def silhouettes() -> dict[str, Image.Image]:
-    """Each kind's shape as a mask, cropped to its ink so that a box around it is exact."""
+    """Return each kind's shape as a mask, cropped tightly so that a box around it is exact."""
     icons = json.loads((ICONS / "metadata" / "icons.json").read_bytes())
     font = ImageFont.truetype(str(ICONS / "webfonts" / "fa-solid-900.ttf"), 160)
     shapes = {}
@@ -91,7 +91,7 @@ class Cluster(NamedTuple):
 
 
 def lay_out(side: int, rng: random.Random) -> list[Cluster]:
-    """Up to four clusters that do not overlap, no two alike in both kind and colour."""
+    """Place up to four clusters that do not overlap, no two alike in both kind and colour."""
     scene: list[Cluster] = []
     for _ in range(rng.choice([2, 2, 3, 3, 4])):
         kind, colour = _next_look(scene, rng)
@@ -112,7 +112,7 @@ def lay_out(side: int, rng: random.Random) -> list[Cluster]:
 
 
 def _next_look(scene: list[Cluster], rng: random.Random) -> tuple[Kind, str]:
-    """Often a distractor: the same kind, a kind that looks like it, or the same colour."""
+    """Sample a kind and a colour, often like an earlier cluster's, to make a distractor."""
     kind, colour = rng.choices(KINDS, KIND_WEIGHTS)[0], rng.choice(list(COLOURS))
     chance = rng.random()
     if not scene or chance > 0.36:
@@ -128,7 +128,7 @@ def _next_look(scene: list[Cluster], rng: random.Random) -> tuple[Kind, str]:
 def _free_place(
     width: int, height: int, side: int, taken: list[PixelBox], rng: random.Random
 ) -> list[PixelBox]:
-    """A box clear of all others, or nothing if the scene is too full."""
+    """Find a box clear of all others. Return none if the scene is too full."""
     for _ in range(30):
         x, y = rng.randint(0, side - width), rng.randint(0, side - height)
         if all(x > x1 or x + width < x0 or y > y1 or y + height < y0 for x0, y0, x1, y1 in taken):
@@ -137,7 +137,7 @@ def _free_place(
 
 
 def draw(scene: list[Cluster], side: int, rng: random.Random) -> Image.Image:
-    """The things, in varied shades, on a pale ground with a varied amount of clutter."""
+    """Draw the things, in varied shades, on a pale ground with a varied amount of clutter."""
 
     def pale(low: int, high: int) -> tuple[int, ...]:
         level = rng.randint(low, high)

@@ -1,4 +1,4 @@
-"""Captions as people type them, in the spelling of Flickr30K's, on which the models train."""
+"""Normalise typed captions to Flickr30K's spelling, and find phrases and spans in them."""
 
 import re
 from bisect import bisect_left, bisect_right
@@ -29,7 +29,7 @@ class NormalisedCaption(NamedTuple):
     spelt: list[Span]  # and in `text`
 
     def span(self, start: int, end: int) -> Span | None:
-        """The whole tokens that some typed characters touch. None if they are only spaces."""
+        """Map typed characters to the whole tokens that they touch, or None if only spaces."""
         first = bisect_right(self.typed, start, key=lambda token: token[1])
         last = bisect_left(self.typed, end, key=lambda token: token[0]) - 1
         if first > last or start >= end:
@@ -52,7 +52,7 @@ def check_length(caption: str) -> None:
 
 
 def normalise_caption(caption: str) -> NormalisedCaption:
-    """One space between all words and marks, straight quotes, composed accents, and `<mask>`."""
+    """Put one space between all tokens, straighten quotes, compose accents and unify `<mask>`."""
     check_length(caption)
     if re.search("[\ud800-\udfff]", caption):
         raise InputError("the caption is not valid Unicode text")

@@ -1,4 +1,4 @@
-"""Captions as token ids, with each box tied to the tokens that it grounds."""
+"""Tokenise captions, and tie each box to the tokens that it grounds."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -66,7 +66,7 @@ class Tokeniser:
         return [self.tokenizer.decode([int(token)]).strip() for token in ids]
 
     def word_ids(self, word: str) -> list[int]:
-        """A word's tokens in the middle of a caption."""
+        """Return a word's tokens in the middle of a caption."""
         return list(self.tokenizer(f" {word}", add_special_tokens=False).input_ids)
 
     def examples(self, captions: Sequence[Caption]) -> list[Example]:
@@ -115,7 +115,7 @@ def _overlaps(offsets: NDArray[np.int64], start: ArrayLike, end: ArrayLike) -> N
 def _targets(
     caption: Caption, offsets: NDArray[np.int64]
 ) -> tuple[NDArray[np.float32], NDArray[np.bool_]]:
-    """The caption's distinct boxes, each pointing at every phrase that names it."""
+    """Return the caption's distinct boxes, each pointing at every phrase that names it."""
     boxes: list[Box] = [box for phrase in caption.phrases for box in phrase.boxes]
     if not boxes:
         return np.zeros((0, 4), np.float32), np.zeros((0, len(offsets)), bool)
@@ -127,5 +127,5 @@ def _targets(
 
 
 def count_tokens(examples: Sequence[Example], size: int) -> NDArray[np.int64]:
-    """How often each token id occurs, without <s> and </s>."""
+    """Count how often each token id occurs, without <s> and </s>."""
     return np.bincount(np.concatenate([example.ids[1:-1] for example in examples]), minlength=size)

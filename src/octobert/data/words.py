@@ -1,4 +1,4 @@
-"""Which words can be tested, and which become the seen and the unseen ones."""
+"""Tag captions, find their testable words, and choose the seen and the unseen ones."""
 
 import random
 import re
@@ -21,7 +21,7 @@ TAGGER = "en_core_web_sm"
 
 
 def word_list(text: str) -> list[str]:
-    """A caption's words in lower case. "Middle-aged" holds "aged"."""
+    """Split a text into lower-case words, at hyphens too: "Middle-aged" holds "aged"."""
     return re.findall(r"[^\W\d_]+", normalize("NFKC", text).lower().replace("\N{SOFT HYPHEN}", ""))
 
 
@@ -30,7 +30,7 @@ def words_in(text: str) -> set[str]:
 
 
 def check_spelling(settings: GovaSettings, captions: Iterable[Caption]) -> None:
-    """A listed word may lack tests among the photographs at hand, but some caption must use it."""
+    """Refuse a listed word that no caption uses, as it is probably misspelt."""
     used = words_in(" ".join(caption.text for caption in captions))
     for name in ("seen", "unseen", "tuning"):
         words = getattr(settings, name)
@@ -39,7 +39,7 @@ def check_spelling(settings: GovaSettings, captions: Iterable[Caption]) -> None:
 
 
 def clozes_of(caption: Caption) -> list[Cloze]:
-    """A test for each noun and adjective inside a phrase that has a box.
+    """Return a cloze test for each noun and adjective inside a phrase that has a box.
 
     RoBERTa gives a word other tokens when it is capitalised or opens the caption, so those uses
     are passed over: a word then has the same tokens in all of its tests.
@@ -70,7 +70,7 @@ class Lexicon:
         self.lemma = {word: counts.most_common(1)[0][0] for word, counts in lemmas.items()}
 
     def tests_of(self, word: str) -> dict[str, list[Cloze]]:
-        """A listed word may have none."""
+        """Return a word's tests by image. A listed word may have none."""
         return self.tests.get(word, {})
 
     def images_of(self, word: str, among: Set[str]) -> set[str]:
@@ -78,23 +78,23 @@ class Lexicon:
         return self.tests_of(word).keys() & among
 
     def inflections(self, words: Iterable[str]) -> set[str]:
-        """The words with their plurals and comparatives."""
+        """Return the words with their plurals and comparatives."""
         words = set(words)
         regular = {word + suffix for word in words for suffix in ("s", "es")}
         return words | regular | {form for form, lemma in self.lemma.items() if lemma in words}
 
     def frequency(self, word: str) -> int:
-        """Uses in any form and any role, which is about what holding the word out would cost."""
+        """Count the captions that use any form of a word, which holding it out would remove."""
         return sum(self.captions_with[form] for form in self.inflections([word]))
 
     def stems(self, words: Iterable[str]) -> set[str]:
-        """Words that share one of these may be forms of one word: "stripes" and "striped"."""
+        """Return the words' possible stems. "Stripes" and "striped" share one."""
         forms = {form for word in words for form in (word, self.lemma.get(word, word))}
         stems = {form.removesuffix(suffix) for form in forms for suffix in SUFFIXES}
         return forms | {stem for stem in stems if len(stem) > 2}
 
     def choose(self, settings: GovaSettings, rng: random.Random) -> tuple[list[str], list[str]]:
-        """The seen and the unseen words. A rule never picks a form of a word on the other list."""
+        """Choose the seen and unseen words. A rule never picks a form of one on the other list."""
         seen, unseen = settings.seen, settings.unseen
         if isinstance(unseen, WordRule):
             base_forms = [word for word in self.tests if self.lemma[word] == word]
@@ -114,7 +114,7 @@ class Lexicon:
         images: Set[str],
         rng: random.Random,
     ) -> list[str]:
-        """Words on the given images that are no form of any `tested` word."""
+        """Choose words on the given images that are no form of any `tested` word."""
         if isinstance(choice, WordRule):
             base_forms = (word for word in self.tests if self.lemma[word] == word)
             common = [w for w in base_forms if len(self.images_of(w, images)) >= choice.min_images]

@@ -1,4 +1,4 @@
-"""The generated world: seeded scenes with true captions, which carry their own tags and boxes."""
+"""Generate a corpus of seeded scenes, with true captions that come tagged and boxed."""
 
 import random
 from functools import partial
@@ -37,7 +37,7 @@ class Token(NamedTuple):
 
 
 def generate_world(settings: WorldSettings, cache: Path) -> Corpus:
-    """The world's corpus. Scenes that `cache` does not hold yet are drawn into it."""
+    """Generate the corpus, and draw into `cache` the scenes that it does not hold yet."""
     rngs = [random.Random(f"{settings.seed}/{number}") for number in range(settings.scenes)]
     scenes = [lay_out(settings.size, rng) for rng in rngs]
     folder = cache / f"scenes-{fingerprint(settings, scenes)}"
@@ -53,7 +53,7 @@ def generate_world(settings: WorldSettings, cache: Path) -> Corpus:
 
 
 def describe(scene: list[Cluster], picture: Picture, rng: random.Random) -> Caption:
-    """A true caption about some of the scene's clusters, spelt as Flickr30K spells its own."""
+    """Write a true caption about some of the scene's clusters, in Flickr30K's spelling."""
     named = rng.sample(scene, min(rng.choice([1, 2, 2, 3, 3]), len(scene)))
     template = rng.choice(TEMPLATES[len(named)])
     template = template.replace("BE", "is" if len(named[0].boxes) == 1 else "are")
@@ -78,7 +78,7 @@ def describe(scene: list[Cluster], picture: Picture, rng: random.Random) -> Capt
 
 
 def _noun_phrase(cluster: Cluster, scene: list[Cluster], rng: random.Random) -> list[Token]:
-    """A phrase that fits this cluster and no other."""
+    """Return a phrase that fits this cluster and no other."""
     kind, count = cluster.kind, len(cluster.boxes)
     others = [other for other in scene if other is not cluster]
     noun, distractors = kind.name, [other for other in others if other.kind == kind]

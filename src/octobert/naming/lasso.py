@@ -1,4 +1,4 @@
-"""Many L1 logistic regressions on the same features, solved side by side.
+"""Solve many L1 logistic regressions on the same features at once.
 
 Shapes: N examples, F features, W problems.
 """
@@ -15,7 +15,7 @@ ROUND = 40  # steps between two looks at the curvature and at what has converged
 def fit_logistic_lasso(
     features: Tensor, labels: Tensor, penalty: float, tolerance: float, max_steps: int
 ) -> tuple[Tensor, Tensor]:
-    """The (W, F) weights and (W,) intercepts that minimise Σ log-loss + penalty × Σ |weight|.
+    """Fit (W, F) weights and (W,) intercepts to minimise Σ log-loss + penalty × Σ |weight|.
 
     `features` is (N, F), and `labels` is (W, N) with both classes in every row. A problem is
     solved, and costs no more time, once no coordinate's slope exceeds `tolerance` × penalty.
@@ -46,7 +46,7 @@ def fit_logistic_lasso(
 def _fista_round(
     features: Tensor, labels: Tensor, weights: Tensor, intercepts: Tensor, penalty: float
 ) -> tuple[Tensor, Tensor]:
-    """A round of FISTA (Beck and Teboulle, 2009), with a step length for each problem.
+    """Take `ROUND` steps of FISTA (Beck and Teboulle, 2009), with a step size per problem.
 
     A rare word's loss bends only at the few examples near its boundary. Centring and scaling the
     features over those examples is what makes a first-order method quick here.

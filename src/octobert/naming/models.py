@@ -22,12 +22,12 @@ Array = NDArray[Any]
 
 
 def top_k(scores: Array, k: int) -> Array:
-    """(regions, k) the best words' columns, best first."""
+    """Return the (regions, k) columns of the best words, best first."""
     return np.argsort(-scores, axis=1, kind="stable")[:, :k]
 
 
 def top_shares(scores: Array, k: int) -> Array:
-    """Each region's k best scores as shares of their sum, and 0 for all other words."""
+    """Return each region's k best scores as shares of their sum, and 0 for all other words."""
     best, kept = top_k(scores, k), np.zeros_like(scores)
     np.put_along_axis(kept, best, np.take_along_axis(scores, best, axis=1).clip(min=0), axis=1)
     return normalize(kept, "l1")
@@ -35,15 +35,15 @@ def top_shares(scores: Array, k: int) -> Array:
 
 class Namer(BaseEstimator):
     def decision_function(self, X: Array) -> Array:
-        """(regions, words) how well each word would name each region."""
+        """Return (regions, words) scores of how well each word would name each region."""
         raise NotImplementedError
 
     def predict(self, X: Array) -> Array:
-        """The column of each region's best word."""
+        """Return the column of each region's best word."""
         return self.decision_function(X).argmax(axis=1)
 
     def score(self, X: Array, Y: Array) -> float:
-        """hit@1."""
+        """Return hit@1, the share of regions whose best word is one of their names."""
         return float(Y[np.arange(len(Y)), self.predict(X)].mean())
 
 
@@ -81,7 +81,7 @@ class Wac(Namer):
         return self
 
     def decision_function(self, X: Array) -> Array:
-        """Each word's own probability. They need not add up to 1."""
+        """Return each word's own probability. They need not add up to 1."""
         return expit(X @ self.coef_.T + self.intercept_)
 
 

@@ -1,4 +1,4 @@
-"""The reader for ReferIt (Kazemzadeh et al., 2014), in the two layouts that are passed around."""
+"""Read ReferIt (Kazemzadeh et al., 2014) in either of its layouts, and find its object nouns."""
 
 import re
 from collections import Counter, defaultdict
@@ -32,7 +32,7 @@ Entry = tuple[str, list[str], Box, tuple[int, int]]  # ID_REGION, expressions, c
 
 
 def read_referit(folder: str | Path) -> list[Referent]:
-    """Every region of a listed image. Any number of the photographs may be absent."""
+    """Read every region of a listed image. Any number of the photographs may be absent."""
     folder = expand_path(folder)
     if not ((folder / EXPRESSIONS).exists() or (folder / GAMES).exists()):
         raise InputError(f"{folder}: holds neither {EXPRESSIONS} nor {GAMES}")
@@ -53,7 +53,7 @@ def read_referit(folder: str | Path) -> list[Referent]:
 
 
 def object_nouns(referents: Sequence[Referent], cache: Path) -> set[str]:
-    """The words that are nouns in most of their training uses, and no place in the picture."""
+    """Return the words that are mostly used as nouns in training, other than the `PLACES`."""
     spoken = [(r.picture, word_list(e)) for r in referents if not r.tested for e in r.expressions]
     captions = [Caption(picture, " ".join(words), ()) for picture, words in spoken if words]
     uses = Counter(word for _, words in spoken for word in words)
@@ -68,7 +68,7 @@ def object_nouns(referents: Sequence[Referent], cache: Path) -> set[str]:
 
 
 def _read_splits(folder: Path) -> dict[str, Split]:
-    """The paper tests on the last fifth of the test list, and trains on all the rest."""
+    """Read the splits. The paper tests on the test list's last fifth, and trains on the rest."""
     train, test = (
         [re.sub(r"(?i)\.jpg$", "", line) for _, line in numbered_lines(folder / name)]
         for name in LISTS

@@ -1,4 +1,4 @@
-"""Image regions with what people called them, and the names that count."""
+"""Collect image regions with the names that people gave them, and compute their features."""
 
 import math
 import re
@@ -40,12 +40,12 @@ class Referent(NamedTuple):
 
     @property
     def tested(self) -> bool:
-        """As in GOVA, a corpus's val and test images together make the test side."""
+        """Say whether the region is tested. As in GOVA, val and test images both are."""
         return self.picture.split != "train"
 
 
 def referents_of(captions: Iterable[Caption]) -> list[Referent]:
-    """The things that tagged captions mention, each with the head nouns of its phrases.
+    """Return the things that tagged captions mention, each with the head nouns of its phrases.
 
     A phrase's region encloses all its boxes: box by box, one person would be named "people". Its
     head is its last word, if that is a noun.
@@ -61,7 +61,7 @@ def referents_of(captions: Iterable[Caption]) -> list[Referent]:
 
 
 def names_of(referent: Referent, vocabulary: Set[str]) -> set[str]:
-    """Every name in its expressions.
+    """Return the words of the `vocabulary` that a region's expressions use.
 
     A test leaves out those that are relational or hold two names, since the name in them may be
     another object's (section 3).
@@ -76,13 +76,13 @@ def names_of(referent: Referent, vocabulary: Set[str]) -> set[str]:
 
 
 def commonest_names(referents: Iterable[Referent], nouns: Set[str], count: int) -> list[str]:
-    """The `nouns` that name the most training regions."""
+    """Return the `nouns` that name the most training regions."""
     uses = Counter(name for r in referents if not r.tested for name in names_of(r, nouns))
     return sorted(uses, key=lambda name: (-uses[name], name))[:count]
 
 
 def position_features(referent: Referent) -> list[float]:
-    """The 7 `POSITIONS`. The last is the distance between the centres, over half the diagonal."""
+    """Return the 7 `POSITIONS`. The last is the distance between centres, in half diagonals."""
     (x0, y0, x1, y1), width, height = referent.box, referent.picture.width, referent.picture.height
     away = math.hypot((x0 + x1 - 1) * width, (y0 + y1 - 1) * height) / math.hypot(width, height)
     return [x0, y0, x1, y1, (x1 - x0) * (y1 - y0), width / height, away]
@@ -91,7 +91,7 @@ def position_features(referent: Referent) -> list[float]:
 def region_features(
     referents: Sequence[Referent], settings: NamingSettings, folder: Path, device: torch.device
 ) -> NDArray[np.float32]:
-    """(regions, channels + 7). The crops' part is kept in `folder`, so a stopped call resumes."""
+    """Compute (regions, channels + 7) features. The crops' features are cached in `folder`."""
     backbone = cache(lambda: Backbone(settings.backbone).to(device))
     made_by = settings.backbone, revision_of(settings.backbone.name), settings.crop
 

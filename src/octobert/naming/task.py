@@ -1,4 +1,4 @@
-"""A study's naming task: its regions and names as matrices, and their zero-shot splits."""
+"""Build a study's naming task: its regions and names as matrices, and their zero-shot splits."""
 
 import random
 from collections.abc import Iterable, Sequence
@@ -31,7 +31,7 @@ class Regions(NamedTuple):
     names: Array  # (regions, words) True where the word names the region
 
     def named_by(self, names: Array) -> "Regions":
-        """These regions under other names, without those that are left with none."""
+        """Relabel the regions with other names, and drop those that are left with none."""
         kept = names.any(axis=1)
         return Regions(list(compress(self.referents, kept)), self.features[kept], names[kept])
 
@@ -45,11 +45,11 @@ class Task:
     without_vector: tuple[str, ...] = ()  # names that had to be left out
 
     def among(self, words: Iterable[str]) -> Array:
-        """(words,) True for the given ones."""
+        """Return a (words,) mask that is True for the given words."""
         return np.isin(self.words, list(words))
 
     def hold_out(self, unseen: Iterable[str], vocabulary: Iterable[str] | None = None) -> "Task":
-        """No region with an `unseen` name is trained on, and only those names answer a test.
+        """Make a zero-shot task, which tests `unseen` names and trains on no region with one.
 
         A `vocabulary` leaves out all other words.
         """
@@ -65,7 +65,7 @@ class Task:
 
 
 def build_task(study: StudyData) -> Task:
-    """The task on ReferIt if `naming.referit` is set, and otherwise on the study's own corpus."""
+    """Build the task on ReferIt if `naming.referit` is set, and else on the study's corpus."""
     settings = study.profile.naming
     found = read_referit(settings.referit) if settings.referit else referents_of(study.captions)
     present = [referent for referent in found if referent.picture.path]
@@ -108,7 +108,7 @@ def word_vectors(profile: Profile, words: Sequence[str]) -> Vectors:
 
 
 def plural_pairs(words: Sequence[str]) -> list[tuple[str, str]]:
-    """The singulars whose plural is also among the words, each with that plural."""
+    """Return the singulars whose plural is also among the words, each with that plural."""
     pairs = []
     for word in words:
         forms = IRREGULAR.get(word), f"{word}s", f"{word}es", f"{word[:-1]}ies", f"{word[:-1]}ves"

@@ -1,4 +1,4 @@
-"""Word vectors: from a word2vec, GloVe or Baroni file, a spaCy model, or RoBERTa's embeddings.
+"""Read word vectors from a word2vec, GloVe or Baroni file, a spaCy model or a text encoder.
 
 Each reader returns the vectors of those `words` that have one. Files run to gigabytes, so they are
 streamed, and only the wanted lines are parsed.
@@ -33,7 +33,7 @@ NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|nan|-?inf", re.IGNO
 
 
 def read_vectors(path: str | Path, words: Iterable[str]) -> Vectors:
-    """`.bin` is word2vec's binary format, and any other file is text. Both may be compressed.
+    """Read word2vec's binary format from a `.bin` file, or else text. Both may be compressed.
 
     An entry in another letter case counts only if the word has none of its own.
     """
@@ -79,7 +79,7 @@ def spacy_vectors(name: str, words: Iterable[str]) -> Vectors:
 
 
 def embedding_vectors(name: str, words: Iterable[str]) -> Vectors:
-    """A text encoder's input embeddings. A word of several tokens gets their mean."""
+    """Return a text encoder's input embeddings. A word of several tokens gets their mean."""
     tokenizer = load_tokenizer(name)
     encoder = load_transformer(name, pretrained=True, layers=0, add_pooling_layer=False)
     table = encoder.get_input_embeddings().weight.detach().numpy()
@@ -89,7 +89,7 @@ def embedding_vectors(name: str, words: Iterable[str]) -> Vectors:
 
 
 def _unit_vectors(vectors: Vectors) -> Vectors:
-    """Unit vectors. All zeros is how some sources say that they lack a word."""
+    """Scale vectors to length 1. Drop those of zeros, which some sources give unknown words."""
     return {word: v / np.linalg.norm(v) for word, v in vectors.items() if v.any()}
 
 

@@ -1,4 +1,4 @@
-"""Reading whichever kind of corpus a path holds."""
+"""Read a corpus from a path, in whichever format it is."""
 
 import re
 from pathlib import Path
@@ -20,14 +20,14 @@ def is_flickr(path: Path) -> bool:
 
 
 def source_of(data: Path | None) -> str:
-    """What to call a corpus."""
+    """Return the name that reports give a corpus."""
     if data is None:
         return GENERATED
     return FLICKR if is_flickr(data) else "your own corpus"
 
 
 def read_corpus(path: str | Path, strict: bool = True) -> Corpus:
-    """A Flickr30K Entities folder, a `.json` or `.jsonl` file, or a folder of such files.
+    """Read a Flickr30K Entities folder, a `.json` or `.jsonl` file, or a folder of such files.
 
     Unless `strict`, a photograph that cannot be opened is left for the caller to find.
     """
@@ -79,6 +79,6 @@ def _has_lines(file: Path) -> bool:
 
 
 def _annotation_files(folder: Path) -> list[Path]:
-    """Those in the folder itself or, as COCO keeps them, in `annotations/`."""
+    """List the JSON files in a folder or, as COCO keeps them, in its `annotations/`."""
     paths = [*folder.glob("[!.]*"), *folder.glob("annotations/[!.]*")]
     return sorted(path for path in paths if path.suffix.lower() in (".json", *LINES))

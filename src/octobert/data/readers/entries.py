@@ -98,11 +98,11 @@ class ImageIndex:
         self._stated = {tail for _, tail in self._uses}
 
     def _home(self, file: Path) -> Path:
-        """The file itself, or the corpus's subfolder that holds it."""
+        """Return the file itself, or the corpus's subfolder that holds it."""
         return self.folder / Path(os.path.relpath(file, self.folder)).parts[0]
 
     def find(self, file: Path, name: str) -> tuple[str, Path | None]:
-        """A name for the image, and its file. Every link to one file gets the same name."""
+        """Return an image's id and file. Files with the same bytes get the same id."""
         if (file, name) not in self._found:
             path = beside(file, name)
             found = path if os.path.isfile(path) else self._search(file, name)  # noqa: PTH113
@@ -113,7 +113,7 @@ class ImageIndex:
         return self._found[file, name]
 
     def _search(self, file: Path, name: str) -> Path | None:
-        """The file whose path ends most like `name`, outside the other splits' folders."""
+        """Find the file whose path ends most like `name`, outside the other splits' folders."""
         tails, others = _tails(name), self._homes - {self._home(file)}
         named = [p for p in self._by_name[tails[-1]] if others.isdisjoint(p.parents)]
         for tail in tails:
@@ -134,7 +134,7 @@ class ImageIndex:
     def frame(
         self, path: Path | None, size: tuple[float, float] | None, upright_boxes: bool = False
     ) -> Frame | None:
-        """Boxes are on the upright picture, unless `size` has the shape of the stored one."""
+        """Return the boxes' frame: the upright picture, unless `size` fits the stored one."""
         if path is None:
             return Frame(*size) if size else None
         if path not in self._shapes:
@@ -162,7 +162,7 @@ class ImageIndex:
 
 
 def assemble(entries: list[Entry], folder: Path, notes: Notes, strict: bool = True) -> Corpus:
-    """Captions are respelt and boxes mended. Whatever is changed or left out joins the `notes`.
+    """Build a corpus, with captions normalised and boxes mended. `notes` counts the changes.
 
     A photograph that cannot be opened is an error only if `strict`.
     """
@@ -275,7 +275,7 @@ def _phrases(
 
 
 def _joined(spans: list[Span]) -> list[Span]:
-    """Some corpora give a phrase word by word."""
+    """Merge adjacent spans, since some corpora give a phrase word by word."""
     joined: list[Span] = []
     for start, end in sorted(spans):
         if joined and start <= joined[-1][1] + 1:
@@ -285,7 +285,7 @@ def _joined(spans: list[Span]) -> list[Span]:
 
 
 def _tails(name: str) -> list[str]:
-    """A path's endings, from the whole of it to its last name."""
+    """Return a path's endings, from the whole of it to its last name."""
     parts = posixpath.normpath(_folded(name.strip())).split("/")
     return ["/" + "/".join(parts[start:]) for start in range(len(parts))]
 
@@ -295,7 +295,7 @@ def _folded(name: str) -> str:
 
 
 def mend_box(corners: Box, width: float, height: float, notes: Notes, place: str) -> Box | None:
-    """Pixel corners as fractions of the image. None if the box covers none of it."""
+    """Convert pixel corners to fractions of the image, or to None if they cover none of it."""
     x0, y0, x1, y1 = corners
     ordered = min(x0, x1), min(y0, y1), max(x0, x1), max(y0, y1)
     left, top = max(ordered[0], 0), max(ordered[1], 0)

@@ -1,4 +1,4 @@
-"""The reader for Flickr30K Entities, laid out as it is distributed."""
+"""Read Flickr30K Entities, laid out as it is distributed."""
 
 import re
 from collections import defaultdict
@@ -54,7 +54,7 @@ def read_flickr(folder: str | Path, only: Set[str] | None = None) -> Corpus:
 
 
 def _photographs(folder: Path, notes: Notes) -> dict[str, Path]:
-    """Copies of the data set rename their folder, and Kaggle's nests it."""
+    """Find the photographs. Copies of the data set rename their folder, and Kaggle's nests it."""
     for name in ("flickr30k-images", "flickr30k_images", "images", "Images"):
         sub = folder / name
         if found := sub.is_dir() and (_files(sub, SUFFIXES, notes) or _photographs(sub, notes)):
@@ -84,7 +84,7 @@ def _read_splits(folder: Path) -> dict[str, Split]:
 
 
 def _read_annotation(path: Path, notes: Notes) -> tuple[int, int, dict[str, list[Box]], int]:
-    """The image's width and height, the boxes of each chain id, and the number of boxes."""
+    """Read the image's width and height, the boxes of each chain id, and the number of boxes."""
 
     def fault(element: etree._Element, message: str) -> InputError:
         return InputError(f"{path}, line {element.sourceline}: {message}")

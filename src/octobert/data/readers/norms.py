@@ -29,7 +29,7 @@ MODELS = {"octobert": "octobert", "without-g": "without-g-ft"}
 
 
 def read_ratings(path: str | Path) -> pd.DataFrame:
-    """One row per lower-case word, on a scale of 1 to 7, with NaN where a rating is missing.
+    """Read each lower-case word's ratings, on a scale of 1 to 7, with NaN where one is missing.
 
     There is a column for each of the `RATINGS` that the file has.
     Repeated entries are averaged. Those of a word's senses, as in "bank (river)", count only if
@@ -77,7 +77,7 @@ def _rating(cell: str, place: str) -> float:
 
 
 def read_wordbank(path: str | Path) -> pd.DataFrame:
-    """The share of children who say each word, with a column for each month of age.
+    """Read the share of children who say each word, with a column for each month of age.
 
     "chicken (animal)" and "chicken (food)" are averaged, and "soda/pop" is two words.
     """
@@ -89,13 +89,13 @@ def read_wordbank(path: str | Path) -> pd.DataFrame:
 
 
 def read_adult_ages(path: str | Path) -> pd.Series:
-    """The age, in years, at which adults say that they learned each word."""
+    """Read the age, in years, at which adults say that they learned each word."""
     headings = {"word": r"words?", "Rating.Mean": r"rating.mean|aoa(.kup)?"}
     return _read_numbers(path, headings, most=30)[0].dropna().groupby(level=0).mean()
 
 
 def read_authors_words(path: str | Path) -> pd.DataFrame:
-    """The seen words' scores after pre-training, indexed by model and word."""
+    """Read the seen words' scores after pre-training, indexed by model and word."""
     scores = {}
     for number, cells in read_columns(
         path, {name: name.replace("_", ".") for name in AUTHORS_COLUMNS}

@@ -1,4 +1,4 @@
-"""Named columns of a CSV file or a workbook, as people and spreadsheets save them."""
+"""Read word lists, and named columns of CSV files and workbooks, as people save them."""
 
 import csv
 import re
@@ -19,7 +19,7 @@ SKIPPED = ("#", "```", "sep=")  # a comment, a Markdown fence, and Excel's hint
 
 
 def read_sheets(path: str | Path) -> list[list[str]]:
-    """The lines of a text file, or of each sheet of a workbook with tabs between the cells."""
+    """Read the lines of a text file, or of each sheet of a workbook with tabs between cells."""
     if Path(path).suffix.lower() not in WORKBOOKS:
         return [normalize("NFC", read_text(path)).split("\n")]
     import pandas as pd
@@ -37,7 +37,7 @@ def read_sheets(path: str | Path) -> list[list[str]]:
 def read_columns(
     path: str | Path, headings: Mapping[str, str], any_of: Collection[str] = ()
 ) -> Iterator[Row]:
-    """The filled rows below the header, which is the first line that has the `headings`.
+    """Yield the filled rows below the header, which is the first line that has the `headings`.
 
     They map each column's name to a pattern for its lower-case spellings. One of the columns
     `any_of` is enough, and the cells of the others are then empty.
@@ -81,7 +81,7 @@ def _rows(path: str | Path, lines: list[str], top: int, separator: str) -> Itera
 
 
 def read_word_list(path: str | Path) -> list[str]:
-    """A table's column `word`, or else every word of the file, between separators or line ends."""
+    """Read a table's column `word`, or else every word between separators or line ends."""
     rows = []
     for number, line in enumerate(read_sheets(path)[0], start=1):
         parts = re.split("[,;\t|]", line)
@@ -107,7 +107,7 @@ def read_word_list(path: str | Path) -> list[str]:
 
 
 def _is_header(top: list[str], path: Path, rows: list[Row]) -> bool:
-    """`word` and `name` are words too, so they head a column alone or beside other headings."""
+    """Say whether the first row is a header, given that `word` and `name` are words too."""
     if not any(re.fullmatch(HEADING, cell) for cell in top):
         return False
     if len(rows) < 2:  # a header with nothing below it, or a list on one line

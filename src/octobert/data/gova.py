@@ -119,11 +119,8 @@ def curate(captions: list[Caption], settings: GovaSettings) -> Gova:
 
     never_trained = official | moved if settings.strict else official
     learned = {c.text[w.start : w.end] for c in pretraining for w in c.words or () if w.start}
-    analysed = [
-        word
-        for word in sorted(learned & lexicon.tests.keys())
-        if len(lexicon.images_of(word, never_trained)) >= settings.analysis_min_images
-    ]
+    counts = {word: len(lexicon.images_of(word, never_trained)) for word in lexicon.tests}
+    analysed = sorted(w for w in learned & set(counts) if counts[w] >= settings.analysis_min_images)
     gova = Gova.of(
         captions,
         hold_out,
@@ -163,8 +160,7 @@ def _sample_shots(
     uses = Counter(image for word in unseen for image in lexicon.tests_of(word))
     shots = []
     for word in unseen:
-        tests = lexicon.tests_of(word)
-        images = sorted(tests.keys() & train)
+        tests, images = lexicon.tests_of(word), sorted(lexicon.images_of(word, train))
         rng.shuffle(images)
         images.sort(key=uses.__getitem__)
         count = min(settings.shots, round(share * len(tests)))

@@ -4,6 +4,7 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -75,6 +76,5 @@ def read_coco(path: Path, notes: Notes) -> Iterator[Entry]:
         size = (image.width, image.height) if image.width and image.height else None
         stated = image.file_name, image.caption, size, image.split
         yield Entry(path, place, *stated, boxes.pop(image.id, []), file.upright_boxes, XYWH)
-    for orphans in boxes.values():
-        for orphan in orphans:
-            notes.add("boxes whose image_id is not listed, left out", orphan.place)
+    for orphan in chain.from_iterable(boxes.values()):
+        notes.add("boxes whose image_id is not listed, left out", orphan.place)

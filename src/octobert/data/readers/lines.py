@@ -110,15 +110,11 @@ def write_lines(captions: Iterable[Caption], path: str | Path) -> None:
         for caption in captions:
             if (picture := caption.picture).path is None:
                 continue
+            text, size = caption.text, [picture.width, picture.height]
             phrases = [
-                {
-                    "text": caption.text[a:b],
-                    "span": [a, b],
-                    "boxes": [*map(picture.to_pixels, xyxy)],
-                }
-                for a, b, xyxy in caption.phrases
+                {"text": text[a:b], "span": [a, b], "boxes": [*map(picture.to_pixels, boxes)]}
+                for a, b, boxes in caption.phrases
             ]
             line = {"format": 1, "image": os.path.relpath(picture.path, path.parent)}
-            size = [picture.width, picture.height]
-            rest = {"caption": caption.text, "size": size, "split": picture.split}
+            rest = {"caption": text, "size": size, "split": picture.split}
             print(json.dumps({**line, **rest, "phrases": phrases}, ensure_ascii=False), file=file)

@@ -18,6 +18,7 @@ HEADINGS = {
     "IMAG": r"(mrc.)?(imag|img|image?ability)(.m|.mean)?",
 }
 LOWEST = [0.4, 1, 1]  # MRC merged three studies' scales, and its familiarity goes down to 43
+NO_RATING = "not a rating of 1 to 7, or 100 to 700"
 MISSING = {"", "-", "na", "n/a", "#n/a", "nan", "null", "none"}
 NUMBER = re.compile(r"\+?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
 # 43 digits, 8 columns of codes, and then the word. The three ratings are in columns 26 to 34.
@@ -43,7 +44,9 @@ def read_ratings(path: str | Path) -> pd.DataFrame:
     for number, (entry, *cells) in rows:
         word, bracket, _ = entry.lower().partition("(")
         if word.strip():
-            values = (_rating(cell, f"{path}, line {number}") for cell in cells)
+            place = f"{path}, line {number}"
+            # MRC writes 0 for a missing rating.
+            values = (_number_or_nan(c, place, fault=NO_RATING) or math.nan for c in cells)
             entries[number] = [word.strip(), bool(bracket), *values]
     table = pd.DataFrame([*entries.values()], [*entries], ["word", "is_sense", *RATINGS])
     table = table.astype({"word": object})
@@ -64,16 +67,9 @@ def read_ratings(path: str | Path) -> pd.DataFrame:
 def _dct_rows(path: Path, lines: list[str]) -> Iterator[Row]:
     for number, line in enumerate(lines, start=1):
         if match := DCT_LINE.fullmatch(line):
-            yield number, [match[4], *match.groups()[:3]]
+            yield number, [match[4], *map(str.strip, match.groups()[:3])]
         elif line.strip():
             raise InputError(f"{path}, line {number}: is not in the columns of mrc2.dct")
-
-
-def _rating(cell: str, place: str) -> float:
-    """Parse a rating. MRC writes 0 for a missing one."""
-    if cell.strip().lower() in MISSING:
-        return math.nan
-    return _number(cell.strip(), place, fault="not a rating of 1 to 7, or 100 to 700") or math.nan
 
 
 def read_wordbank(path: str | Path) -> pd.DataFrame:
@@ -123,12 +119,15 @@ def _read_numbers(path: str | Path, headings: dict[str, str], most: float) -> pd
     """Read the columns after the first, indexed by the word in it. Missing values are NaN."""
     words, rows = [], []
     for number, (word, *cells) in read_columns(path, headings):
-        place = f"{path}, line {number}"
         words.append(word.lower())
-        rows.append([math.nan if c.lower() in MISSING else _number(c, place, most) for c in cells])
+        rows.append([_number_or_nan(cell, f"{path}, line {number}", most) for cell in cells])
     if not any(words):
         raise InputError(f"{path}: holds no words")
     return pd.DataFrame(rows, pd.Index(words, name="word"))
+
+
+def _number_or_nan(cell: str, place: str, most: float = math.inf, fault: str = "") -> float:
+    return math.nan if cell.lower() in MISSING else _number(cell, place, most, fault)
 
 
 def _number(cell: str, place: str, most: float = math.inf, fault: str = "") -> float:

@@ -18,9 +18,10 @@ dependencies:
   - scikit-learn>=1.8
   - statsmodels
   - pillow>=11.3
-  - pydantic>=2.6
+  - pydantic>=2.7
   - pyyaml
   - tqdm
+  - typer>=0.19
   - filelock
   - matplotlib-base
   - seaborn-base

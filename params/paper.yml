@@ -3,7 +3,7 @@
 
 seed: 0                     # weights, data order, masks and dropout; the splits have their own
 seeds: []                   # several: `reproduce` runs each, and tables give their means
-variants: {}                # more rows of Table 1, as NAME: {changes: {SETTING: VALUE}}
+variants: {}                # more rows of Table 1, written as those of variants.yml are
 plugins: []                 # Python files to run first, which may register model classes
 world: null                 # null reads --data; demo.yml shows the generated world's settings
 checkpoint: null            # a model to test in place of training one: a path or a hub name
@@ -113,6 +113,7 @@ runtime:                    # a run resumes across changes to these
   log_every: 50             # steps
   validate_every: 5000
   checkpoint_every: 1000
+  reuse_old: false          # true: carry on from runs and outcomes that other code made
 
 experiments:
   short: 1                  # the share of the steps that ablations and stand-in baselines take

@@ -1,11 +1,12 @@
-"""The one way in which a result is reused: as a file named after all that made it.
+"""The one rule for reuse: a result is stored under a key of its inputs, settings and code.
 
-An entry that is missing or damaged is made again, so a cache is always safe to delete.
+Features, runs, predictions, outcomes and verdicts all get their names from `cache_key`. An entry
+that is missing or damaged is made again, so a cache is always safe to delete.
 """
 
 import hashlib
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -13,56 +14,29 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from octobert.storage import atomic
+from octobert.code_hash import code_hash
+from octobert.storage import atomic, fingerprint
 
 
-def _read_png(path: Path) -> None:
-    with Image.open(path) as image:
-        image.verify()
+def cache_key(*inputs: object, code: Iterable[object]) -> str:
+    """Return `INPUTS-CODE`: a hash of the inputs and settings, and one of the code that uses them.
 
-
-# Each suffix's writer, and a reader that fails on a file that was cut short at any byte.
-FORMATS: dict[str, tuple[Callable[[Path, Any], object], Callable[[Path], Any]]] = {
-    ".json": (lambda p, own: p.write_text(json.dumps(own)), lambda p: json.loads(p.read_bytes())),
-    ".npy": (np.save, np.load),
-    ".png": (lambda path, image: image.save(path, compress_level=1), _read_png),
-}
-DAMAGED = (OSError, ValueError, EOFError, SyntaxError)
-
-
-def store(path: Path, value: Any) -> None:
-    with atomic(path) as scratch:
-        FORMATS[path.suffix][0](scratch, value)
-
-
-def fetch(path: Path) -> Any:
-    """An entry, or None if it is missing or damaged."""
-    try:
-        return FORMATS[path.suffix][1](path)
-    except DAMAGED:
-        return None
-
-
-def cached(path: Path, make: Callable[[], Any]) -> Any:
-    """The entry as it reads back from the disk, whether or not this call had to make it."""
-    try:
-        return FORMATS[path.suffix][1](path)
-    except DAMAGED:
-        pass
-    store(path, make())
-    return FORMATS[path.suffix][1](path)
+    `code` lists functions and classes, which count with all that they use. Apart, the two halves
+    let `runtime.reuse_old` find what other code made of the same inputs.
+    """
+    return f"{fingerprint(*inputs)}-{code_hash(*code)}"
 
 
 def file_hash(path: Path) -> str:
-    """A name for a file's bytes, or for those of all the files in a folder."""
+    """Hash a file's bytes, or those of all the files in a folder."""
     if path.is_dir():
-        hashes = [file_hash(own) for own in sorted(path.rglob("[!.]*")) if own.is_file()]
+        hashes = [file_hash(file) for file in sorted(path.rglob("[!.]*")) if file.is_file()]
         return hashlib.sha256("".join(hashes).encode()).hexdigest()[:24]
     return _file_hash(path, file_version(path))
 
 
 def file_version(path: Path) -> tuple[int, ...]:
-    """What changes when a file is written, so that it need be read only once in between."""
+    """Return what changes when a file is written, so that it is hashed only once in between."""
     status = path.stat()
     return status.st_ino, status.st_ctime_ns, status.st_mtime_ns, status.st_size
 
@@ -71,3 +45,38 @@ def file_version(path: Path) -> tuple[int, ...]:
 def _file_hash(path: Path, version: tuple[int, ...]) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:24]
+
+
+def _verify_png(path: Path) -> bool:
+    with Image.open(path) as image:
+        image.verify()
+    return True
+
+
+# Each suffix's writer, and a reader that fails on a file that was cut short at any byte.
+FORMATS: dict[str, tuple[Callable[[Path, Any], object], Callable[[Path], Any]]] = {
+    ".json": (lambda p, data: p.write_text(json.dumps(data)), lambda p: json.loads(p.read_bytes())),
+    ".npy": (np.save, np.load),
+    ".png": (lambda path, image: image.save(path, compress_level=1), _verify_png),
+}
+
+
+def store(path: Path, value: Any) -> None:
+    with atomic(path) as scratch:
+        FORMATS[path.suffix][0](scratch, value)
+
+
+def fetch(path: Path) -> Any:
+    """Read an entry. Return None if it is missing or damaged."""
+    try:
+        return FORMATS[path.suffix][1](path)
+    except (OSError, ValueError, EOFError, SyntaxError):
+        return None
+
+
+def cached(path: Path, make: Callable[[], Any]) -> Any:
+    """Read an entry, after making and storing it if need be."""
+    if (value := fetch(path)) is not None:
+        return value
+    store(path, make())
+    return fetch(path)

@@ -32,7 +32,7 @@ def located(place: str) -> Iterator[None]:
 
 
 def describe(error: ValidationError) -> str:
-    """The first complaints of a pydantic error, each after the dotted name of its field."""
+    """List the first complaints of a pydantic error, each after the dotted name of its field."""
     complaints = []
     for fault in error.errors()[:5]:
         field = ".".join(map(str, fault["loc"]))

@@ -1,15 +1,15 @@
 """Loading encoders from the Hugging Face hub by name. Code from the hub is never run."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import torch
 from httpx import HTTPError
 from huggingface_hub import constants
-from transformers import AutoConfig, AutoModel
-from transformers.image_processing_base import ImageProcessingMixin
+from transformers import AutoConfig, AutoModel, AutoTokenizer
 from transformers.utils import logging
 
 from octobert.cache import file_hash
@@ -19,24 +19,22 @@ from octobert.storage import ROOT, read_json
 REVISIONS = read_json(ROOT / "params" / "revisions.json", dict[str, str])
 
 
-def pinned(name: str) -> dict[str, Any]:
-    """The arguments with which every part of a model is loaded."""
-    return {"revision": REVISIONS.get(name), "trust_remote_code": False}
-
-
 def revision_of(name: str) -> str | None:
-    """What tells two models of one name apart: a pinned commit, or a local folder's content."""
+    """Tell two models of one name apart: by a pinned commit, or by a local folder's content."""
     return REVISIONS.get(name) or (file_hash(Path(name)) if Path(name).is_dir() else None)
 
 
-@contextmanager
-def fetching(name: str) -> Iterator[None]:
-    """Load quietly: dropping layers and heads is the intent, and needs no report."""
-    verbosity = logging.get_verbosity()
-    logging.set_verbosity_error()
+def from_hub(name: str, load: Callable[[], Any]) -> Any:
+    """Load a model or a part of one, quietly. Ask the network only for what the disk lacks."""
+    verbosity, offline = logging.get_verbosity(), constants.HF_HUB_OFFLINE
+    logging.set_verbosity_error()  # dropping layers and heads is the intent, and needs no report
     logging.disable_progress_bar()
     try:
-        yield
+        constants.HF_HUB_OFFLINE = True
+        with suppress(OSError):
+            return load()
+        constants.HF_HUB_OFFLINE = offline
+        return load()
     except (OSError, HTTPError) as error:
         revision = f" --revision {REVISIONS[name]}" if name in REVISIONS else ""
         raise InputError(
@@ -46,20 +44,32 @@ def fetching(name: str) -> Iterator[None]:
             f"({str(error).partition(chr(10))[0]})"
         ) from error
     finally:
+        constants.HF_HUB_OFFLINE = offline
         logging.set_verbosity(verbosity)
 
 
+def from_pretrained(kind: Any, name: str, **options: Any) -> Any:
+    """Call `kind.from_pretrained`, at the pinned revision if there is one."""
+    return from_hub(name, lambda: kind.from_pretrained(name, **_pinned(name), **options))
+
+
+def _pinned(name: str) -> dict[str, Any]:
+    return {"revision": REVISIONS.get(name), "trust_remote_code": False}
+
+
 def load_config(name: str) -> Any:
-    with fetching(name):
-        return AutoConfig.from_pretrained(name, **pinned(name))
+    return from_pretrained(AutoConfig, name)
 
 
-def load_preprocessor(name: str) -> dict[str, Any]:
-    """How an image model wants its pixels. A local folder may leave that out."""
-    if Path(name).is_dir() and not any(Path(name).glob("*processor_config.json")):
-        return {}
-    with fetching(name):
-        return ImageProcessingMixin.get_image_processor_dict(name, revision=REVISIONS.get(name))[0]
+@cache
+def load_tokenizer(name: str) -> Any:
+    def load() -> Any:
+        tokenizer = AutoTokenizer.from_pretrained(name, **_pinned(name))
+        if len(tokenizer) == len(tokenizer.all_special_ids):  # it builds one even from no files
+            raise OSError("its tokenizer's files are missing")
+        return tokenizer
+
+    return from_hub(name, load)
 
 
 def load_transformer(
@@ -70,7 +80,7 @@ def load_transformer(
     vocabulary_size: int | None = None,
     **options: Any,
 ) -> Any:
-    """The model's first `layers` layers, as one of transformers' `Auto…` classes builds it."""
+    """Load a model's first `layers` layers, through one of transformers' `Auto…` classes."""
     config = load_config(name)
     if layers is not None:
         if layers > config.num_hidden_layers:
@@ -78,13 +88,10 @@ def load_transformer(
         config.num_hidden_layers = layers
     if vocabulary_size is not None:
         config.vocab_size = vocabulary_size
-    with fetching(name):
-        options["dtype"] = torch.float32  # whatever it is stored in
-        if not pretrained:
-            return kind.from_config(config, trust_remote_code=False, **options)
-        model, report = kind.from_pretrained(
-            name, config=config, output_loading_info=True, **pinned(name), **options
-        )
+    options["dtype"] = torch.float32  # whatever it is stored in
+    if not pretrained:
+        return kind.from_config(config, trust_remote_code=False, **options)
+    model, report = from_pretrained(kind, name, config=config, output_loading_info=True, **options)
     if missing := sorted(key for key in report["missing_keys"] if "pooler" not in key):
         raise InputError(
             f"{name}: lacks {len(missing)} of the weights that a {type(model).__name__} needs, "

@@ -7,11 +7,10 @@ from typing import NamedTuple
 from tqdm import tqdm
 
 from octobert.data.photographs import open_image
-from octobert.data.readers.corpus import read_corpus
+from octobert.data.readers.corpus import note_crowded, read_corpus
 from octobert.data.records import Caption, Corpus
 from octobert.errors import InputError
 from octobert.settings import ModelSettings
-from octobert.storage import expand_path
 
 SAMPLES = 12
 
@@ -22,17 +21,9 @@ class Inspection(NamedTuple):
     samples: list[Caption]  # of readable photographs, spread over the corpus
 
 
-def inspect(path: str | Path, model: ModelSettings, sheet: Path | None = None) -> Inspection:
-    """Read every annotation, decode every photograph, and hold the captions to a model's limits.
-
-    `sheet` is where the caller will draw the samples, which must not be one of the photographs.
-    """
+def inspect(path: str | Path, model: ModelSettings) -> Inspection:
+    """Read every annotation, decode every photograph, and hold the captions to a model's limits."""
     corpus, faults, readable = read_corpus(path, strict=False), [], set()
-    sheet = sheet and expand_path(sheet).with_suffix(
-        sheet.suffix or ".png"
-    )  # as Matplotlib names it
-    if sheet and sheet.exists() and any(p.path and sheet.samefile(p.path) for p in corpus.pictures):
-        raise InputError(f"{sheet}: is a photograph of the corpus. Give --draw another path.")
     present = [picture for picture in corpus.pictures if picture.path]
     for picture in tqdm(present, "Photographs", leave=False, delay=3):
         try:
@@ -45,15 +36,6 @@ def inspect(path: str | Path, model: ModelSettings, sheet: Path | None = None) -
     shown = {c.picture: c for c in reversed(corpus.captions) if c.picture in readable and c.phrases}
     samples = list(reversed(shown.values()))
     return Inspection(corpus, faults, samples[:: max(len(samples) // SAMPLES, 1)][:SAMPLES])
-
-
-def note_crowded(corpus: Corpus, model: ModelSettings) -> Corpus:
-    """Note the captions with more boxes than queries, since each query matches only one box."""
-    note = f"captions with more boxes than the {model.queries} queries, which match the best ones"
-    for caption in corpus.captions:
-        if len({box for phrase in caption.phrases for box in phrase.boxes}) > model.queries:
-            corpus.notes.add(note, f"image {caption.picture.id}")
-    return corpus
 
 
 def _too_long(captions: list[Caption], model: ModelSettings) -> Iterator[str]:

@@ -7,47 +7,39 @@ from unicodedata import normalize
 import torch
 
 from octobert.data.images import picture_of
+from octobert.data.photographs import Photograph
 from octobert.data.records import GAP, Caption, Cloze
 from octobert.data.spelling import find_uses, normalise_caption
 from octobert.errors import InputError, located
+from octobert.few_shot.head import teachable_head
 from octobert.few_shot.rows import Method, with_words
-from octobert.few_shot.states import experience_of, word_states
+from octobert.few_shot.states import word_states
 from octobert.model.base import Model
-from octobert.model.files import MODEL_FILE
-from octobert.predict import read_items
+from octobert.questions import read_lesson
 
 MAX_EXAMPLES, MAX_LETTERS = 1000, 60
-Example = tuple[str | Path, str]  # a picture's file, and a caption that uses the word
+Example = tuple[Photograph, str]  # a picture, and a caption that uses the word
 
 
 def learn(
     model: Model, word: str, examples: Iterable[Example], method: Method | None = None
 ) -> Model:
-    """A model that also knows `word`, which may be a name of several words.
+    """Return a model that also knows `word`, which may be a name of several words.
 
     The given one stays as it is.
     """
-    return _learn(model, word, {f"Example {n}": own for n, own in enumerate(examples, 1)}, method)
+    return _learn(model, word, {f"Example {n}": pair for n, pair in enumerate(examples, 1)}, method)
 
 
 def learn_from_file(
     model: Model, word: str, path: str | Path, method: Method | None = None
 ) -> Model:
-    """The same from JSON Lines of `image` (relative to the file) and `caption`."""
-    return _learn(model, word, read_items(path), method)
-
-
-def new_model_file(out: Path) -> Path:
-    """Where to save in the folder `out`. No model is ever written over."""
-    if (out / MODEL_FILE).exists():
-        raise InputError(f"{out}: holds a model already. Give --out a new folder.")
-    if out.is_file():
-        raise InputError(f"{out}: is a file, and --out needs a folder")
-    return out / MODEL_FILE
+    """Do the same from JSON Lines of `image` (relative to the file) and `caption`."""
+    return _learn(model, word, read_lesson(path), method)
 
 
 def _learn(model: Model, word: str, examples: dict[str, Example], method: Method | None) -> Model:
-    experience_of(model)
+    teachable_head(model)
     word = normalize("NFC", " ".join(word.split()))
     if not 0 < len(word) <= MAX_LETTERS or GAP in normalise_caption(word).text:
         raise InputError(f"Teach one word or name, of up to {MAX_LETTERS} letters: not {word!r}")
@@ -57,22 +49,22 @@ def _learn(model: Model, word: str, examples: dict[str, Example], method: Method
     shots = {}
     for place, (image, caption) in examples.items():
         with located(place):
-            shots[place] = _uses(word, Path(image), caption)
-    spellings = {shot.word for own in shots.values() for shot in own if shot.start}
+            shots[place] = _uses(word, image, caption)
+    spellings = {shot.word for uses in shots.values() for shot in uses if shot.start}
     word = word.lower() if word.lower() in spellings else word  # "Dog" is the old word "dog"
     states = []
-    for place, own in shots.items():
+    for place, uses in shots.items():
         with located(place):
-            states.append(word_states(model, own, None))
+            states.append(word_states(model, uses, None))
     return with_words(model, {word: torch.cat(states)}, method)
 
 
-def _uses(word: str, image: Path, caption: str) -> list[Cloze]:
+def _uses(word: str, image: Photograph, caption: str) -> list[Cloze]:
     text = normalise_caption(caption).text
     found = find_uses(word, text)
     if GAP in text:
         raise InputError(f"the caption has a {GAP}. Write {word!r} in its place.")
     if not found:
         raise InputError(f"the caption lacks the word {word!r}: {caption[:80]!r}")
-    own = Caption(picture_of(image), text, ())
-    return [Cloze(own, *use, ()) for use in found]
+    shot = Caption(picture_of(image), text, ())
+    return [Cloze(shot, *use, ()) for use in found]

@@ -1,28 +1,92 @@
-"""Finding a model by path or by hub name."""
+"""Building, saving and loading any of the package's models."""
 
+import hashlib
 import re
+from functools import cache
 from pathlib import Path
 
 from huggingface_hub import hf_hub_download
+from safetensors.torch import save
 from torch import Tensor
 
 from octobert.baselines.recogniser import Recogniser
 from octobert.baselines.word_models import FusionBERT, LanguageModel
+from octobert.cache import file_version
 from octobert.errors import InputError
+from octobert.few_shot.head import LanguagePrior, ReplayStates, TaughtWords, TeachableHead
+from octobert.hub import from_hub
 from octobert.model.authors import read_authors_model
+from octobert.model.backbone import IMAGENET, pixel_statistics
 from octobert.model.base import Model
-from octobert.model.files import MODEL_FILE, read_model
+from octobert.model.files import MODEL_FILE, read_tensors, restore_weights, write_model
 from octobert.model.octobert import OctoBERT
 from octobert.settings import ARCHITECTURES, REGISTERED, ModelSettings
+from octobert.storage import PACKAGE, validated
 
-SHIPPED = Path(__file__).parent / "shipped" / MODEL_FILE
+SHIPPED = PACKAGE / "shipped" / MODEL_FILE
 AUTHORS_FILE = "plain_model.pth"
 HUB_NAME = re.compile(r"(\w[\w-]*/\w[\w.-]*)(?:/(.+))?")
 PICKLES = (".pth", ".pt")
+REPLAY, TAUGHT = "word_head.experience.", "word_head.taught."  # the tensors that `learn` stores
+
+
+def register_model(name: str, kind: type[Model]) -> None:
+    """Let `model.architecture` name a class of one's own, which is built as `OctoBERT` is."""
+    if name in ARCHITECTURES:
+        raise InputError(f"The architecture {name} is built in. Give yours another name.")
+    REGISTERED[name] = kind
+
+
+def model_class(settings: ModelSettings) -> type:
+    built_in = {"octobert": OctoBERT, "fusion": FusionBERT, "text": FusionBERT}
+    built_in |= {"regions": Recogniser, "language": LanguageModel}
+    return (built_in | REGISTERED)[settings.architecture]
+
+
+def build_model(settings: ModelSettings, vocabulary: Tensor | None = None) -> Model:
+    """Build a new model whose word head predicts the token ids in `vocabulary`, or all."""
+    return model_class(settings)(settings, vocabulary)
+
+
+def save_model(model: Model, path: str | Path) -> None:
+    """Write a model, with any words that it has been taught."""
+    head = model.word_head
+    prior = head.experience.language_prior if isinstance(head, TeachableHead) else None
+    write_model(model, path, {}, taught=[*head.word_rows], reader=prior)
+
+
+def load_model(source: str | Path = SHIPPED) -> Model:
+    """Load one of our models or checkpoints, or the authors', in evaluation mode.
+
+    The default ships with the package: OctoBERT as the profile `flickr-cpu` trains it.
+    """
+    path = locate_model(source)
+    if path.suffix.lower() in PICKLES:
+        return read_authors_model(path)
+    tensors, metadata = read_tensors(path)
+    settings = validated(ModelSettings, metadata.get("model"), str(path))
+    if metadata["format"] < 3 and settings.sees and pixel_statistics(settings.backbone) != IMAGENET:
+        backbone = settings.backbone.model_copy(update={"imagenet_statistics": True})
+        settings = settings.model_copy(update={"backbone": backbone})
+    model = build_model(settings, tensors.get("word_head.vocabulary"))
+    restore_weights(model, tensors, path)
+    model.words = frozenset(metadata.get("words") or ()) or None
+
+    def part(prefix: str) -> dict[str, Tensor]:
+        return {n.removeprefix(prefix): t for n, t in tensors.items() if n.startswith(prefix)}
+
+    if prior := metadata.get("reader"):
+        try:
+            replay, words = ReplayStates(LanguagePrior(*prior), **part(REPLAY)), metadata["taught"]
+            taught = TaughtWords(words, **part(TAUGHT)) if words else None
+        except (TypeError, KeyError) as error:
+            raise InputError(f"{path}: its taught words are incomplete ({error})") from error
+        model.word_head = TeachableHead(model, replay, taught)
+    return model.eval()
 
 
 def locate_model(source: str | Path) -> Path:
-    """A file, a run's folder, `OWNER/REPO` (its `plain_model.pth`) or `OWNER/REPO/FILE`."""
+    """Find a file, a run's folder, `OWNER/REPO` (its `plain_model.pth`) or `OWNER/REPO/FILE`."""
     path = Path(source).expanduser()
     if path.is_dir():
         if not (path / MODEL_FILE).exists():
@@ -36,32 +100,19 @@ def locate_model(source: str | Path) -> Path:
         raise InputError(f"{source}: no such file")
     repository, file = named[1], named[2] or AUTHORS_FILE
     try:
-        return Path(hf_hub_download(repository, file))
-    except (OSError, ValueError) as error:
+        return Path(from_hub(repository, lambda: hf_hub_download(repository, file)))
+    except (InputError, ValueError) as error:
         raise InputError(
             f"{source}: no such file, and huggingface.co/{repository} did not give {file}"
         ) from error
 
 
-def load_model(source: str | Path = SHIPPED) -> Model:
-    """One of our models or checkpoints, or the authors', in evaluation mode.
-
-    The default ships with the package: OctoBERT as the profile `flickr-cpu` trains it.
-    """
-    path = locate_model(source)
-    return read_authors_model(path) if path.suffix.lower() in PICKLES else read_model(path)
+def weights_hash(path: Path) -> str:
+    """Hash a model file's weights. The states that `learn` replays are no part of them."""
+    return _weights_hash(path, file_version(path))
 
 
-def register_model(name: str, kind: type[Model]) -> None:
-    """Let `model.architecture` name a class of one's own, which is built as `OctoBERT` is."""
-    if name in ARCHITECTURES:
-        raise InputError(f"The architecture {name} is built in. Give yours another name.")
-    REGISTERED[name] = kind
-
-
-def build_model(settings: ModelSettings, vocabulary: Tensor | None = None) -> Model:
-    """`vocabulary` lists the token ids that the word head can predict; by default, all."""
-    if settings.architecture == "language":
-        return LanguageModel(settings)
-    kinds = {"octobert": OctoBERT, "fusion": FusionBERT, "text": FusionBERT, "regions": Recogniser}
-    return (kinds | REGISTERED)[settings.architecture](settings, vocabulary)
+@cache
+def _weights_hash(path: Path, version: tuple[int, ...]) -> str:
+    weights = {name: t for name, t in read_tensors(path)[0].items() if not name.startswith(REPLAY)}
+    return hashlib.sha256(save(weights)).hexdigest()[:12]

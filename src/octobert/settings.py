@@ -1,9 +1,12 @@
-"""The typed, strictly validated parts of a profile. `params/paper.yml` explains each setting."""
+"""A profile and its sections, typed and validated. `params/paper.yml` explains each setting."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from unicodedata import normalize
 
+import numpy as np
+import yaml
 from pydantic import (
     AfterValidator,
     BaseModel,
@@ -19,6 +22,8 @@ from pydantic import (
     model_validator,
 )
 
+from octobert.storage import validated, write_text
+
 Share = Annotated[float, Field(ge=0, le=1)]
 Word = Annotated[
     str,
@@ -28,6 +33,7 @@ Word = Annotated[
 Stage = Annotated[float, Field(gt=0, le=1)]  # a share of the training steps
 File = Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())]
 Seed = Annotated[int, Field(ge=0, lt=2**63)]
+VariantName = Annotated[str, StringConstraints(pattern=r"^[a-z0-9][\w-]{0,39}$")]
 BoxRule = Literal["paper", "suppressed"]
 BLOBS = "blobs"  # the built-in detector
 ARCHITECTURES = ("octobert", "fusion", "text", "regions", "language")
@@ -209,7 +215,7 @@ class TrainingSettings(Settings):
         return sorted({self.step_at(0.5**halvings) for halvings in range(self.rounds)})
 
     def at(self, step: int) -> Self:
-        """The settings of a step that counts from 0: outside `grounded`, w/o G's."""
+        """Return the settings of a step that counts from 0. Outside `grounded` they are w/o G's."""
         first, last = (round(share * self.steps) for share in self.grounded)
         if first <= step < last:
             return self
@@ -232,9 +238,14 @@ class ExperimentSettings(Settings):
 
 
 class VariantSettings(Settings):
-    changes: Annotated[
-        dict[Literal["model", "training", "runtime", "seed"], Any], Field(min_length=1)
-    ]
+    """A model to compare. `params/variants.yml` has the built-in ones, and explains each field."""
+
+    changes: dict[Literal["model", "training", "runtime", "seed"], Any] = {}
+    label: str | None = None
+    colour: Annotated[str, StringConstraints(pattern=r"^#[0-9A-Fa-f]{6}$")] | None = None
+    parent: str | None = None
+    one_seed: bool = False
+    probed: bool = False
 
 
 class LanguageModelSettings(Settings):
@@ -327,3 +338,65 @@ class RuntimeSettings(Settings):
     log_every: PositiveInt
     validate_every: PositiveInt
     checkpoint_every: PositiveInt
+    reuse_old: bool = False
+
+
+class Profile(Settings):
+    name: Annotated[str, StringConstraints(pattern=r"^[^./\\][^/\\]*$")]  # it names folders
+    seed: Seed
+    seeds: Annotated[list[Seed], Field(max_length=100)] = []
+    plugins: list[File] = []
+    variants: dict[VariantName, VariantSettings] = {}
+    world: WorldSettings | None
+    checkpoint: str | None
+    gova: GovaSettings
+    model: ModelSettings
+    training: TrainingSettings
+    runtime: RuntimeSettings
+    experiments: ExperimentSettings
+    baselines: BaselineSettings
+    few_shot: FewShotSettings
+    predictors: PredictorSettings
+    naming: NamingSettings
+    fast_mapping: FastMappingSettings
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if len(self.few_shot.rates) * len(self.few_shot.mask_rates) > 1 and not self.gova.tuning:
+            raise ValueError("choosing among few_shot.rates or mask_rates needs gova.tuning words")
+        if len(set(self.seeds)) < len(self.seeds):
+            raise ValueError("seeds: each may be given once")
+        return self
+
+    @property
+    def short_step(self) -> int:
+        """The step at which the ablations and the stand-in baselines stop."""
+        return self.training.step_at(self.experiments.short)
+
+    @property
+    def tracked_steps(self) -> list[int]:
+        """The log-spaced steps at which single words are tested."""
+        steps = np.geomspace(self.short_step, 1, self.experiments.acquisition_steps)
+        return sorted({round(step) for step in steps})
+
+    def changed(self, overrides: Mapping[str, Any]) -> "Profile":
+        """Return this profile with nested or dotted overrides merged in."""
+        return validated(Profile, merge(self.model_dump(), overrides), f"profile {self.name}")
+
+    def save(self, path: str | Path) -> None:
+        """Write every setting, overrides included, as a profile that `load_profile` reads back."""
+        write_text(path, yaml.safe_dump(self.model_dump(mode="json"), sort_keys=False))
+
+
+def merge(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """Merge nested mappings. The key `a.b` is short for `a: {b: …}`."""
+    merged = dict(base)
+    for dotted, value in overrides.items():
+        key, _, rest = str(dotted).strip().lower().partition(".")
+        if rest:
+            value = {rest: value}
+        if isinstance(value, Mapping):
+            below = merged.get(key)
+            value = merge(below if isinstance(below, Mapping) else {}, value)
+        merged[key] = value
+    return merged

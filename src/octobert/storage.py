@@ -1,4 +1,4 @@
-"""Reading text, writing files whole or not at all, and naming results after their inputs."""
+"""Files: where the project keeps them, reading them, and writing them whole or not at all."""
 
 import hashlib
 import json
@@ -12,11 +12,20 @@ from pathlib import Path
 from sys import intern
 from typing import Any, TypeVar
 from unicodedata import normalize
+from uuid import uuid4
 
+from filelock import FileLock
 from pydantic import BaseModel, TypeAdapter, ValidationError, model_validator
 from pydantic_core import to_jsonable_python
 
 from octobert.errors import InputError, describe
+
+PACKAGE = Path(__file__).resolve().parent
+INSTALLED = (PACKAGE / "params").is_dir()
+ROOT = PACKAGE if INSTALLED else PACKAGE.parents[1]
+PHOTOGRAPHS = "flickr-cpu"  # the profile whose outcomes are recorded
+NORMS = ROOT / "params" / "norms"
+RECORDED = ROOT / "figures" / PHOTOGRAPHS / "outcomes"
 
 Record = TypeVar("Record", bound=BaseModel)
 Document = TypeVar("Document")
@@ -107,44 +116,71 @@ def validated(kind: type[Record], fields: object, place: str) -> Record:
 
 
 @contextmanager
-def atomic(path: str | Path) -> Iterator[Path]:
-    """Yield a scratch file that replaces `path` only once it is complete and on the disk."""
-    path = Path(path)
+def atomic(path: str | Path, replace: bool = True) -> Iterator[Path]:
+    """Yield a scratch file that becomes `path` only once it is complete and on the disk."""
+    path = expand_path(path)
     path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{os.getpid()}.partial{path.suffix}")
+    scratch = path.with_name(f".{uuid4().hex}.partial{path.suffix}")
     try:
         yield scratch
         with scratch.open("rb+") as file:
             os.fsync(file.fileno())
+        if not replace:
+            path.touch(exist_ok=False)  # of two processes, one fails here
         scratch.replace(path)
+    except FileExistsError:
+        raise InputError(f"{path}: is there already, and is left as it is") from None
     except OSError as error:
         raise OSError(error.errno, error.strerror or str(error), str(path)) from error
     finally:
         scratch.unlink(missing_ok=True)
 
 
+def write_text(path: str | Path, text: str) -> None:
+    with atomic(path) as scratch:
+        scratch.write_text(text, encoding="utf-8")
+
+
+@contextmanager
+def command_output(path: str | Path, command: str) -> Iterator[Path]:
+    """Yield a scratch file for a path that a user named. A command replaces only what it wrote.
+
+    A hidden file beside the output holds the command's name and the hash of what it wrote.
+    """
+    path = expand_path(path)
+    receipt = path.with_name(f".{path.name}.octobert")
+
+    def signature(file: Path) -> str:
+        return f"{command} {hashlib.sha256(file.read_bytes()).hexdigest()}"
+
+    ours = path.is_file() and receipt.exists() and read_text(receipt) == signature(path)
+    if os.path.lexists(path) and not ours:
+        raise InputError(f"{path}: is there, and not as `{command}` wrote it. Give another path.")
+    with atomic(path, replace=ours) as scratch:
+        yield scratch
+    write_text(receipt, signature(path))
+
+
+def lock(path: Path, timeout: float = -1) -> FileLock:
+    """Return a lock on which processes take turns."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return FileLock(path, timeout=timeout)
+
+
 def fingerprint(*parts: object) -> str:
-    """A short name that changes whenever one of the settings or inputs does."""
+    """Hash some settings or inputs into a short name."""
     text = json.dumps(parts, sort_keys=True, default=to_jsonable_python)
     return hashlib.sha256(text.encode()).hexdigest()[:12]
 
 
-PACKAGE = Path(__file__).resolve().parent
-INSTALLED = (PACKAGE / "params").is_dir()
-ROOT = PACKAGE if INSTALLED else PACKAGE.parents[1]
-PHOTOGRAPHS = "flickr-cpu"  # the profile whose outcomes are recorded
-NORMS = ROOT / "params" / "norms"
-RECORDED = ROOT / "figures" / PHOTOGRAPHS / "outcomes"
-
-
 def runs_folder() -> Path:
-    """Where results go by default. An installed package never writes into itself."""
+    """Return the default folder for results. An installed package never writes into itself."""
     return (Path.cwd() if INSTALLED else ROOT) / "runs"
 
 
 @cache
 def current_commit() -> str | None:
-    """That of a checkout, marked `-dirty` if its code or profiles have been edited since."""
+    """Return a checkout's commit, marked `-dirty` if its code or profiles have been edited."""
     if not (ROOT / ".git").exists():
         return None
 
@@ -154,3 +190,15 @@ def current_commit() -> str | None:
 
     edited = git("status", "--porcelain", "src", "params")
     return git("rev-parse", "--short=12", "HEAD") + "-dirty" * bool(edited)
+
+
+def claim_folder(out: Path) -> None:
+    """Mark a folder as a study's. Refuse one that holds someone else's figures or notebooks."""
+    ours = any(any(out.glob(mark)) for mark in (".octobert", "figures/run.json", "outcomes/tests"))
+    results = ("figures", "notebooks", "report", "predictions", "tests")
+    if not ours and (taken := [name for name in results if any(out.glob(f"{name}/*"))]):
+        raise InputError(f"{out / taken[0]}: holds files that no study wrote. Give another --out.")
+    try:
+        write_text(out / ".octobert", "")
+    except OSError as error:
+        raise InputError(f"{out}: cannot write there ({error.strerror})") from error

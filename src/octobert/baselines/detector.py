@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from torchvision.ops import box_convert, roi_align
 from transformers import AutoModelForObjectDetection
 
+from octobert.cache import cache_key
 from octobert.data.images import View, read_pixels
 from octobert.data.records import Picture
 from octobert.errors import InputError
@@ -21,7 +22,6 @@ from octobert.features import FeatureCache
 from octobert.hub import load_config, load_transformer, revision_of
 from octobert.model.backbone import IMAGENET_MEAN, IMAGENET_STD, Backbone
 from octobert.settings import BLOBS, DetectorSettings, ModelSettings
-from octobert.storage import fingerprint
 
 PALE = 150  # the generated world's ground and clutter are above this in all three channels
 BLOB_GRID = 2
@@ -35,7 +35,7 @@ def region_channels(settings: ModelSettings) -> int:
 
 
 def blob_regions(pixels: Tensor, grid: Tensor, count: int) -> Tensor:
-    """The largest connected patches of ink in a generated scene, with the backbone's features.
+    """Find the largest patches of ink in a generated scene, and pool the backbone's features.
 
     A detector trained on photographs has never seen such drawings. `pixels` is (height, width, 3)
     bytes, and `grid` is (rows, columns, channels).
@@ -67,7 +67,7 @@ class Detr(nn.Module):
 
     @torch.no_grad()
     def forward(self, pixels: Tensor) -> Tensor:
-        """(batch, height, width, 3) bytes to (batch, regions, 4 + channels)."""
+        """Turn (batch, height, width, 3) bytes into (batch, regions, 4 + channels) regions."""
         mean, std = (torch.tensor(x, device=pixels.device) for x in (IMAGENET_MEAN, IMAGENET_STD))
         found = self.body(((pixels / 255 - mean) / std).movedim(-1, 1))
         best = found.logits.softmax(dim=-1)[..., -1].argsort(dim=1)[:, : self.count]
@@ -86,7 +86,7 @@ class RegionCache(FeatureCache):
         self.detector, self.grids = settings.detector, grids
         name = self.detector.name
         weights = self.folder.name if name == BLOBS else revision_of(name)
-        self.folder = folder / f"regions-{fingerprint(self.detector, weights)}"
+        self.folder = folder / f"regions-{cache_key(self.detector, weights, code=[RegionCache])}"
 
     def encoder(self, device: torch.device) -> Callable[[list[Picture]], Tensor]:
         view, grids = View(self.detector.size, self.detector.size), self.grids
@@ -101,6 +101,6 @@ class RegionCache(FeatureCache):
 
 
 def cache_for(folder: Path, settings: ModelSettings) -> FeatureCache | None:
-    """What a model reads in place of pixels, if anything. It starts as full as the folder is."""
+    """Open the cache that a model reads in place of pixels. Return None if it reads pixels."""
     grids = FeatureCache(folder, settings) if settings.image.square else None
     return RegionCache(folder, settings, grids) if settings.detector else grids

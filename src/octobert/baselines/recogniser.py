@@ -53,7 +53,7 @@ class Recogniser(Model):
         regions = torch.stack([image.float() for image in batch.images])[batch.image_of]
         boxes, is_real = regions[..., :4], regions[..., 2] > 0
         states = self.body(
-            inputs_embeds=self.text_encoder(batch.ids, batch.attention_mask, batch.text_states),
+            inputs_embeds=self.text_encoder(batch),
             attention_mask=batch.attention_mask,
             visual_embeds=self.project(regions[..., 4:]) + self.embed_box(boxes),
             visual_attention_mask=is_real,
@@ -61,23 +61,24 @@ class Recogniser(Model):
         text, things = states.split([batch.ids.shape[1], boxes.shape[1]], dim=1)
         scores = (self.key(things) @ self.query(text).mT).float() / text.shape[-1] ** 0.5
         choices = scores.masked_fill(~is_real[..., None], -torch.inf).log_softmax(dim=1)[None]
-        words = self.word_head(text.flatten(0, 1)[batch.masked_positions])
+        words = self.word_head(text, batch)
         unused = torch.zeros_like(choices)
         return Output(words, boxes[None], choices, unused[..., 0], unused)
 
     def losses(
         self, output: Output, batch: Batch, settings: TrainingSettings, counts: Tensor
     ) -> dict[str, Tensor]:
-        """MLM, and each token of a phrase must choose the regions that best fit its boxes."""
+        """Add a loss to MLM: each token of a phrase must choose the regions that fit its boxes."""
         gold, found = (box_convert(b, "cxcywh", "xyxy") for b in (batch.boxes, output.boxes[0]))
         best = box_iou(gold, found).nan_to_num().argmax(dim=-1)  # (B, G)
         targets = F.one_hot(best, found.shape[1]).mT.float() @ batch.box_tokens.float()  # (B, R, T)
         shares = targets / targets.sum(dim=1, keepdim=True).clamp(min=1)
         choosing = -(shares * torch.where(targets > 0, output.token_log_probs[0], 0)).sum()
-        own = {"position": choosing / counts[1].clamp(min=1)}
-        return super().losses(output, batch, settings, counts) | own
+        return super().losses(output, batch, settings, counts) | {
+            "position": choosing / counts[1].clamp(min=1)
+        }
 
     def boxes_at(self, output: Output, row: int, positions: Tensor) -> list[Box]:
-        """Appendix C.4: the top region of the word's last token."""
+        """Return the top region of the word's last token (appendix C.4)."""
         top = output.token_log_probs[0, row, :, positions[-1]].argmax()
         return as_corners(output.boxes[0, row, top[None]])

@@ -8,10 +8,10 @@ from torch import Tensor
 from tqdm import tqdm
 from transformers import AutoModelForZeroShotObjectDetection, AutoProcessor, ViltForMaskedLM
 
-from octobert.data.images import open_image
+from octobert.data.photographs import open_image
 from octobert.data.records import Cloze
 from octobert.errors import InputError
-from octobert.hub import fetching, load_config, load_transformer, pinned
+from octobert.hub import from_pretrained, load_config, load_transformer
 from octobert.metrics.evaluation import prediction_for, word_outcome
 from octobert.metrics.predictions import Prediction
 from octobert.model.base import as_corners
@@ -27,7 +27,7 @@ def check_released(name: str, kind: str) -> None:
 
 @torch.no_grad()
 def vilt_words(name: str, tests: Sequence[Cloze], device: torch.device) -> list[Prediction]:
-    """ViLT's word for each test, over its own vocabulary."""
+    """Ask ViLT for each test's word, over its own vocabulary."""
     model, processor = _load(name, "vilt", device)
     tokenizer, predictions = processor.tokenizer, []
     for test in tqdm(tests, name, leave=False):
@@ -43,7 +43,7 @@ def vilt_words(name: str, tests: Sequence[Cloze], device: torch.device) -> list[
 
 @torch.no_grad()
 def dino_boxes(name: str, tests: Sequence[Cloze], device: torch.device) -> list[Prediction]:
-    """The confident boxes of each test's word, or else the best one. The word may be `<mask>`."""
+    """Ask Grounding DINO for each word's confident boxes, or else its best. It may be `<mask>`."""
     model, processor = _load(name, "grounding-dino", device)
     tokenizer, predictions = processor.tokenizer, []
     for test in tqdm(tests, name, leave=False):
@@ -59,8 +59,7 @@ def dino_boxes(name: str, tests: Sequence[Cloze], device: torch.device) -> list[
 def _load(name: str, kind: str, device: torch.device) -> tuple[Any, Any]:
     check_released(name, kind)
     model = load_transformer(name, True, kind=KINDS[kind]).to(device).eval()
-    with fetching(name):
-        return model, AutoProcessor.from_pretrained(name, **pinned(name))
+    return model, from_pretrained(AutoProcessor, name)
 
 
 def _pixels(processor: Any, test: Cloze, device: torch.device) -> Any:
@@ -71,7 +70,7 @@ def _pixels(processor: Any, test: Cloze, device: torch.device) -> Any:
 def _tokens(
     tokenizer: Any, test: Cloze, limit: int, full_stop: bool = False
 ) -> tuple[Tensor, Tensor]:
-    """A caption's ids, and which are the word's. A long one is cut to the words around the gap.
+    """Tokenise a caption, and mark the word's tokens. A long one is cut around the word.
 
     Grounding DINO needs a `full_stop`: it lets tokens attend only within a finished sentence.
     """

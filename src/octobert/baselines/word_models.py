@@ -1,4 +1,4 @@
-"""The ablations without objects: a cross-encoder alone, with the image or without it."""
+"""The models that predict words and no boxes: w/o O, text-only, and a released RoBERTa."""
 
 import torch
 from torch import Tensor, nn
@@ -7,13 +7,15 @@ from transformers import AutoModelForMaskedLM
 from octobert.data.batches import Batch
 from octobert.hub import load_transformer
 from octobert.model.base import Model
-from octobert.model.heads import Output, WordHead, words_only
+from octobert.model.heads import Output, WordHead
 from octobert.model.inputs import BoxEmbedding, ImageEncoder, TextEncoder, freeze_text, join
 from octobert.model.layers import Memory, padding_bias, stack
 from octobert.settings import ModelSettings
 
 
 class FusionBERT(Model):
+    """A cross-encoder alone, with the image or without it."""
+
     def __init__(self, settings: ModelSettings, vocabulary: Tensor | None = None) -> None:
         super().__init__(settings)
         if settings.sees:
@@ -27,7 +29,7 @@ class FusionBERT(Model):
         self.word_head = WordHead(settings.width, vocabulary, self.text_encoder.token_ids)
 
     def forward(self, batch: Batch) -> Output:
-        text = self.text_encoder(batch.ids, batch.attention_mask, batch.text_states)
+        text = self.text_encoder(batch)
         if self.settings.sees:
             cells = self.image_encoder(batch.images).for_captions(batch.image_of)
             states, positions, bias = join(cells, text, batch.attention_mask, self.embed_box)
@@ -36,13 +38,13 @@ class FusionBERT(Model):
         for layer in self.cross_encoder:
             states = layer(states, positions, bias)
         hidden = torch.flatten(states[:, -text.shape[1] :], 0, 1)[batch.masked_positions]
-        return words_only(self.word_head(self.cross_norm(hidden)), batch.ids)
+        return Output.words_only(self.word_head.logits(self.cross_norm(hidden)), batch.ids)
 
 
 class LanguageModel(Model):
-    """It computes what transformers' own class does, but ends only where a token is hidden."""
+    """transformers' own masked language model, over its whole vocabulary, run only at the masks."""
 
-    def __init__(self, settings: ModelSettings) -> None:
+    def __init__(self, settings: ModelSettings, vocabulary: Tensor | None = None) -> None:
         super().__init__(settings)
         text = settings.text
         released = load_transformer(text.name, text.pretrained, text.layers, AutoModelForMaskedLM)
@@ -55,14 +57,14 @@ class LanguageModel(Model):
     def forward(self, batch: Batch) -> Output:
         roberta, bias = self.text_encoder.roberta, padding_bias(batch.attention_mask)
 
-        def at_hidden(states: Tensor) -> Tensor:
+        def at_masks(states: Tensor) -> Tensor:
             return states.flatten(0, 1)[batch.masked_positions]
 
         if not roberta.encoder.layer:
-            hidden = at_hidden(roberta(batch.ids, attention_mask=bias).last_hidden_state)
+            hidden = at_masks(roberta(batch.ids, attention_mask=bias).last_hidden_state)
         else:  # after the last attention no token reads another, so the rest can be dropped
             with roberta.encoder.layer[-1].attention.register_forward_hook(
-                lambda _, __, read: (at_hidden(read[0])[None], *read[1:])
+                lambda _, __, read: (at_masks(read[0])[None], *read[1:])
             ):
                 hidden = roberta(batch.ids, attention_mask=bias).last_hidden_state[0]
-        return words_only(self.word_head(hidden), batch.ids)
+        return Output.words_only(self.word_head.logits(hidden), batch.ids)

@@ -3,16 +3,13 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from transformers import AutoTokenizer
 
 from octobert.data.records import Box, Caption, Cloze, Picture, pairwise_iou
 from octobert.errors import InputError
-from octobert.hub import fetching, pinned
+from octobert.hub import load_tokenizer
 from octobert.settings import ModelSettings
 
 FUSE_AT_IOU = 0.95
@@ -34,20 +31,11 @@ class Example:
 
 @dataclass(frozen=True, slots=True)
 class Masked:
-    """An example with some tokens hidden: `ids` is the model's input."""
+    """An example with some tokens masked: `ids` is the model's input."""
 
     example: Example
     ids: NDArray[np.int64]
     is_masked: NDArray[np.bool_]  # (tokens,)
-
-
-@cache
-def load_tokenizer(name: str) -> Any:
-    with fetching(name):
-        tokenizer = AutoTokenizer.from_pretrained(name, **pinned(name))
-        if len(tokenizer) == len(tokenizer.all_special_ids):  # it builds one even from no files
-            raise OSError("its tokenizer's files are missing")
-    return tokenizer
 
 
 class Tokeniser:

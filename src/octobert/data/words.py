@@ -10,11 +10,10 @@ from unicodedata import normalize
 
 from tqdm import tqdm
 
-from octobert.cache import cached
+from octobert.cache import cache_key, cached
 from octobert.data.records import Caption, Cloze, ContentWord
 from octobert.errors import InputError, OctobertError
 from octobert.settings import GovaSettings, WordRule
-from octobert.storage import fingerprint
 
 SUFFIXES = ("s", "es", "e", "d", "ed", "ing", "er", "est")
 TAGGER = "en_core_web_sm"
@@ -149,7 +148,8 @@ def tag_captions(captions: list[Caption], cache: Path) -> list[Caption]:
     texts = sorted({caption.text for caption in captions if caption.words is None})
     if not texts:
         return captions
-    found = cached(cache / f"tags-{fingerprint(TAGGER, texts)}.json", lambda: _content_words(texts))
+    key = cache_key(texts, code=[_content_words])
+    found = cached(cache / f"tags-{key}.json", lambda: _content_words(texts))
     tags = {t: tuple(map(ContentWord._make, words)) for t, words in zip(texts, found, strict=True)}
     return [replace(c, words=tags[c.text]) if c.words is None else c for c in captions]
 

@@ -7,11 +7,10 @@ from typing import NamedTuple
 
 from tqdm import tqdm
 
-from octobert.cache import cached
+from octobert.cache import cache_key, cached
 from octobert.data.records import Caption, ContentWord, Corpus, Phrase, Picture, Split
 from octobert.data.scenes import Cluster, draw, lay_out, plural
 from octobert.settings import WorldSettings
-from octobert.storage import fingerprint
 
 SPLIT_CYCLE: list[Split] = ["test", "val"]
 SPLIT_CYCLE += ["train"] * 10
@@ -40,7 +39,7 @@ def generate_world(settings: WorldSettings, cache: Path) -> Corpus:
     """Generate the corpus, and draw into `cache` the scenes that it does not hold yet."""
     rngs = [random.Random(f"{settings.seed}/{number}") for number in range(settings.scenes)]
     scenes = [lay_out(settings.size, rng) for rng in rngs]
-    folder = cache / f"scenes-{fingerprint(settings, scenes)}"
+    folder = cache / f"scenes-{cache_key(settings, code=[generate_world])}"
     pictures, captions = [], []
     for number, scene in enumerate(tqdm(scenes, "Scenes", leave=False, delay=3)):
         path, split = folder / f"{number:06}.png", SPLIT_CYCLE[number % len(SPLIT_CYCLE)]

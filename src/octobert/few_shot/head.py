@@ -1,4 +1,8 @@
-"""A released language model that reads a caption, with no picture, on behalf of taught words."""
+"""A word head that can be taught new words, with all that `learn` keeps in it.
+
+Shapes: N replayed masks, S shots, W taught words, V vocabulary. A mask's state has D numbers: the
+word head's, and then the language prior's.
+"""
 
 from collections.abc import Sequence
 from functools import cache
@@ -10,15 +14,18 @@ from torch import Tensor, nn
 from transformers import AutoModelForMaskedLM
 
 from octobert.data.batches import Batch
+from octobert.errors import InputError
 from octobert.hub import load_transformer
+from octobert.model.base import Model
+from octobert.model.heads import WordHead
 from octobert.model.layers import padding_bias
 from octobert.settings import TextSettings
 
 
 class LanguagePrior(NamedTuple):
-    """A RoBERTa's first layers, loaded on first use.
+    """A released RoBERTa's first layers, which read a caption with no picture.
 
-    Its state at a gap ends in the softmax's normaliser. The log-probability of *any* token is then
+    Its state at a mask ends in the softmax's normaliser. The log-probability of *any* token is then
     linear in that state, so stored states serve words that are not yet chosen.
     """
 
@@ -29,69 +36,87 @@ class LanguagePrior(NamedTuple):
         return text.cacheable and self == (text.name, text.layers)
 
     @torch.no_grad()
-    def read(self, batch: Batch, text: TextSettings | None = None) -> Tensor:
-        """(hidden tokens, its width + 1). `text` is the encoder of the batch's `text_states`."""
-        model, encoded = _load(self.name, self.layers, batch.ids.device), batch.text_states
-        if encoded is None or not (text and self.is_encoder(text)):
+    def states(self, batch: Batch, text: TextSettings) -> Tensor:
+        """Return (masks, its width + 1). `text` is the encoder of the batch's `text_states`."""
+        model, encoded = _load(self, batch.ids.device), batch.text_states
+        if encoded is None or not self.is_encoder(text):
             bias = padding_bias(batch.attention_mask)
             encoded = model.base_model(batch.ids, attention_mask=bias).last_hidden_state
-        head, gaps = model.lm_head, encoded.flatten(0, 1)[batch.masked_positions].float()
-        states = head.layer_norm(F.gelu(head.dense(gaps)))
+        head, masked = model.lm_head, encoded.flatten(0, 1)[batch.masked_positions].float()
+        states = head.layer_norm(F.gelu(head.dense(masked)))
         return torch.cat([states, head.decoder(states).logsumexp(dim=1, keepdim=True)], dim=1)
 
-    def rows(self, ids: Sequence[int], device: torch.device) -> tuple[Tensor, Tensor]:
-        """The weights and biases that turn those states into the tokens' log-probabilities."""
-        decoder = _load(self.name, self.layers, device).lm_head.decoder
-        return F.pad(decoder.weight[list(ids)], (0, 1), value=-1).cpu(), decoder.bias[
-            list(ids)
-        ].cpu()
+    def rows(self, ids: list[int], device: torch.device) -> tuple[Tensor, Tensor]:
+        """Return the weights and biases that turn those states into tokens' log-probabilities."""
+        decoder = _load(self, device).lm_head.decoder
+        return F.pad(decoder.weight[ids], (0, 1), value=-1).cpu(), decoder.bias[ids].cpu()
 
 
 @cache
-def _load(name: str, layers: int, device: torch.device) -> Any:
-    model = load_transformer(name, True, layers, AutoModelForMaskedLM)
+def _load(prior: LanguagePrior, device: torch.device) -> Any:
+    model = load_transformer(prior.name, True, prior.layers, AutoModelForMaskedLM)
     return model.requires_grad_(False).eval().to(device)
 
 
 class ReplayStates(nn.Module):
-    """The states at gaps of the pre-training captions. It holds no caption and no picture."""
+    """The states at masks of the pre-training captions. It holds no caption and no picture."""
 
-    states: Tensor  # (N, D) float16
-    counts: Tensor  # (V,) how often pre-training met each row's token
-
-    def __init__(self, reader: LanguagePrior, states: Tensor, counts: Tensor) -> None:
+    def __init__(self, language_prior: LanguagePrior, states: Tensor, counts: Tensor) -> None:
         super().__init__()
-        self.reader = reader
-        self.register_buffer("states", states)
-        self.register_buffer("counts", counts)
+        self.language_prior = language_prior
+        self.states = nn.Buffer(states)  # (N, D) float16
+        self.counts = nn.Buffer(counts)  # (V,) how often pre-training met each row's token
 
 
-class Taught(nn.Module):
+class TaughtWords(nn.Module):
     """Output rows for whole words. They lie over the pre-trained rows, which never change."""
 
-    rows: Tensor  # (W,) each word's place: its own token's row, or a new one past the vocabulary
-    weight: Tensor  # (W, D)
-    bias: Tensor  # (W,)
-    states: Tensor  # (S, D) the shots, which every later lesson fits again
-    owners: Tensor  # (S,) each shot's word
-
-    def __init__(
-        self,
-        words: Sequence[str],
-        rows: Tensor,
-        weight: Tensor,
-        bias: Tensor,
-        states: Tensor,
-        owners: Tensor,
-    ) -> None:
+    def __init__(self, words: Sequence[str], **tensors: Tensor) -> None:
         super().__init__()
-        self.words, self.width = list(words), int(rows.max()) + 1
-        self.reads = bool(weight[:, -1].any())  # if not, the reader need not run
-        own = {"rows": rows, "weight": weight, "bias": bias, "states": states, "owners": owners}
-        for name, tensor in own.items():
-            self.register_buffer(name, tensor)
+        self.words = list(words)
+        self.rows = nn.Buffer(tensors["rows"])  # (W,) a token's row, or one past the vocabulary
+        self.weight, self.bias = nn.Buffer(tensors["weight"]), nn.Buffer(tensors["bias"])
+        self.states = nn.Buffer(tensors["states"])  # (S, D) the shots, which later lessons refit
+        self.owners = nn.Buffer(tensors["owners"])  # (S,) each shot's word
+        self.width, self.uses_prior = int(self.rows.max()) + 1, bool(self.weight[:, -1].any())
 
     def forward(self, states: Tensor, logits: Tensor) -> Tensor:
         wider = F.pad(logits, (0, max(self.width - logits.shape[1], 0)))
-        own = F.linear(states, self.weight[:, : states.shape[1]], self.bias)
-        return wider.index_copy(1, self.rows, own.float())
+        taught = F.linear(states, self.weight[:, : states.shape[1]], self.bias)
+        return wider.index_copy(1, self.rows, taught.float())
+
+
+class TeachableHead(WordHead):
+    """A model's word head, with replay states and any taught words. It shares the head's layers."""
+
+    def __init__(self, model: Model, replay: ReplayStates, taught: TaughtWords | None) -> None:
+        nn.Module.__init__(self)
+        head, self.text_settings = model.word_head, model.settings.text
+        self.hidden, self.output = head.hidden, head.output
+        self.vocabulary = nn.Buffer(head.vocabulary)
+        self.row_of = nn.Buffer(head.row_of, persistent=False)
+        self.experience, self.taught = replay, taught  # as model files name them
+        self.word_rows = (
+            dict(zip(taught.words, taught.rows.tolist(), strict=True)) if taught else {}
+        )
+
+    def forward(self, text: Tensor, batch: Batch) -> Tensor:
+        states = self.hidden(text.flatten(0, 1)[batch.masked_positions])
+        if self.taught and self.taught.uses_prior:
+            prior = self.experience.language_prior.states(batch, self.text_settings)
+            states = torch.cat([states, prior], dim=1)
+        return self.read_out(states)
+
+    def read_out(self, states: Tensor) -> Tensor:
+        """Turn (masks, D) states into logits. A word with a row past the vocabulary adds one."""
+        logits = self.output(states[:, : self.output.in_features]).float()
+        return self.taught(states, logits) if self.taught else logits
+
+
+def teachable_head(model: Model) -> TeachableHead:
+    if not isinstance(model.word_head, TeachableHead):
+        raise InputError(
+            "This model has no stored hidden states of its old words, which learning needs. "
+            "`octobert train`, with the settings that made it, adds them to a run's model."
+        )
+    return model.word_head

@@ -1,6 +1,5 @@
 """Few-shot learning (section 4.2): MLM alone, on pictures and captions with no boxes."""
 
-import copy
 import math
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -13,7 +12,7 @@ from octobert.errors import InputError, TrainingError
 from octobert.features import FeatureCache
 from octobert.model.base import Model
 from octobert.model.losses import count_targets
-from octobert.pipeline.profiles import Profile
+from octobert.settings import Profile
 from octobert.training.distributed import ProcessGroup
 from octobert.training.loader import BatchLoader
 from octobert.training.step import Trainer
@@ -36,21 +35,21 @@ class Lesson(NamedTuple):
 
 
 def first_shots(shots: Sequence[Cloze], word: str, count: int, skip: int = 0) -> list[Cloze]:
-    """`count` shots of a word, after its first `skip`. If they run out, they start again."""
-    own = [shot for shot in shots if shot.word == word]
-    return [own[(skip + place) % len(own)] for place in range(min(count, len(own)))]
+    """Take `count` shots of a word, after its first `skip`. If they run out, they start again."""
+    of_word = [shot for shot in shots if shot.word == word]
+    return [of_word[(skip + n) % len(of_word)] for n in range(min(count, len(of_word)))]
 
 
 def first_pairs(
     shots: Sequence[Cloze], words: Iterable[str], count: int, skip: int = 0
 ) -> list[Pair]:
-    """The `first_shots` of each word, stripped of their annotations."""
+    """Take the `first_shots` of each word, and strip them of their annotations."""
     chosen = (shot for word in words for shot in first_shots(shots, word, count, skip))
     return [Pair(shot.picture, shot.caption.text) for shot in chosen]
 
 
 def lesson_profile(profile: Profile, lesson: Lesson) -> Profile:
-    """Pre-training's settings, with the lesson's and without all that needs boxes."""
+    """Return pre-training's settings with the lesson's, and without all that needs boxes."""
     before = profile.training
     training = {
         "steps": lesson.steps,
@@ -73,16 +72,16 @@ def lesson_profile(profile: Profile, lesson: Lesson) -> Profile:
 
 
 def teach(model: Model, lesson: Lesson, profile: Profile, features: FeatureCache | None) -> Model:
-    """A copy of the model that has taken the lesson, with a fresh optimiser."""
+    """Fine-tune a copy of the model on a lesson, with a fresh optimiser."""
     profile = lesson_profile(profile, lesson).changed({"model.text": model.settings.text})
     captions = [Caption(picture, text, ()) for picture, text in lesson.pairs]
     tokeniser = Tokeniser(model.settings)
-    stream = BatchLoader(known_words(model, tokeniser.examples(captions)), profile, features)
-    return take_lesson(trainable_copy(model), lesson, [stream])
+    loader = BatchLoader(check_vocabulary(model, tokeniser.examples(captions)), profile, features)
+    return take_lesson(model.clone(), lesson, [loader])
 
 
-def known_words(model: Model, examples: list[Example]) -> list[Example]:
-    """A lesson can only teach tokens that the word head has a row for."""
+def check_vocabulary(model: Model, examples: list[Example]) -> list[Example]:
+    """Refuse a lesson with a token that the word head has no row for."""
     row_of = model.word_head.row_of.cpu().numpy()
     for example in examples:
         ids = example.ids[1:-1]
@@ -95,25 +94,22 @@ def known_words(model: Model, examples: list[Example]) -> list[Example]:
     return examples
 
 
-def trainable_copy(model: Model) -> Model:
-    frozen = {id(p): p for p in model.parameters() if not p.requires_grad}  # shared, not copied
-    return copy.deepcopy(model, frozen)
-
-
-def take_lesson(model: Model, lesson: Lesson, streams: Sequence[BatchLoader]) -> Model:
-    """Each step adds up a batch of every stream, under that stream's own losses."""
-    profile = streams[0].profile
-    learner = Trainer(model, profile, ProcessGroup(profile.runtime))
-    for stream in streams:
-        stream.fill(model.device)
+def take_lesson(model: Model, lesson: Lesson, loaders: Sequence[BatchLoader]) -> Model:
+    """Train in place. Each step adds up a batch of every loader, under that loader's losses."""
+    profile = loaders[0].profile
+    trainer = Trainer(model, profile, ProcessGroup(profile.runtime))
+    for loader in loaders:
+        loader.fill(model.device)
     torch.manual_seed(profile.seed)
     step = 0
     # Under float16 a step is taken again until the loss scale is low enough for it.
-    while step < lesson.steps and learner.scaler.get_scale() > SMALLEST_SCALE:
-        for stream in streams:
-            batches = stream[step]
-            learner.accumulate(batches, count_targets(batches), stream.settings)
-        step += learner.optimiser_step(step)
-    if step < lesson.steps or not learner.finite():
+    while step < lesson.steps and trainer.scaler.get_scale() > SMALLEST_SCALE:
+        for loader in loaders:
+            batches = loader[step]
+            trainer.accumulate(batches, count_targets(batches), loader.settings)
+        step += trainer.optimiser_step(step)
+    if step < lesson.steps or not trainer.finite():
         raise TrainingError(f"Few-shot learning diverged at rate {lesson.rate}: see few_shot.rates")
+    if model.words:
+        model.words |= {word for pair in lesson.pairs for word in pair.text.split()}
     return model.eval()

@@ -1,9 +1,8 @@
 """Fitting the output rows of new words. Notebook 09 derives the method.
 
-Shapes: N remembered gaps, S shots, W taught words, V vocabulary, D width.
+Shapes: N replayed masks, S shots, W taught words, V vocabulary, D width.
 """
 
-import copy
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -13,8 +12,7 @@ from torch import Tensor
 
 from octobert.data.tokens import Tokeniser
 from octobert.errors import InputError
-from octobert.few_shot.head import Taught
-from octobert.few_shot.states import experience_of
+from octobert.few_shot.head import TaughtWords, TeachableHead, teachable_head
 from octobert.model.base import Model
 from octobert.model.heads import WordHead
 
@@ -28,11 +26,11 @@ class Method(NamedTuple):
     share: float | None = None  # the probability that each word may take; None is `usual_share`
     trust: float = 1.0  # how far the first guess follows the text; at 0 it is the average row
     freedom: float = 2.0  # how far shots may move it, in standard deviations of the known rows
-    reading: float = 0.6  # the weight of the reader's log-probability of the word in its caption
+    reading: float = 0.6  # the weight of the language prior's log-probability of the word
 
 
 def usual_share(words: int) -> float:
-    """All taught words together get one budget. A few words do not use it up, or they would turn
+    """Divide one budget among the taught words. A few words do not use it up, or they would turn
     up among the best answers of unrelated gaps.
     """
     return min(BUDGET / words, MAX_SHARE)
@@ -40,7 +38,7 @@ def usual_share(words: int) -> float:
 
 @torch.no_grad()
 def guess_rows(model: Model, words: Sequence[str], trust: float) -> tuple[Tensor, float]:
-    """(W, D) rows from the words' embeddings alone, and the spread of the known rows' weights.
+    """Guess (W, D) rows from the words' embeddings, and give the spread of the known rows.
 
     A ridge regression learns, over the known words, how a row follows from an embedding.
     """
@@ -50,7 +48,7 @@ def guess_rows(model: Model, words: Sequence[str], trust: float) -> tuple[Tensor
     def embed(ids: Tensor | list[int]) -> Tensor:
         return table[encoder.row_of[ids]].cpu()
 
-    common = experience_of(model).counts >= KNOWN
+    common = teachable_head(model).experience.counts >= KNOWN
     ids = head.vocabulary[common]
     texts = tokeniser.tokenizer.batch_decode(ids[:, None].tolist())
     whole = torch.tensor(
@@ -67,57 +65,56 @@ def guess_rows(model: Model, words: Sequence[str], trust: float) -> tuple[Tensor
 
 
 def with_words(model: Model, shots: Mapping[str, Tensor], method: Method | None = None) -> Model:
-    """A model that also knows some words, each given by the `word_states` of its shots.
+    """Return a model that also knows some words, each given by the `word_states` of its shots.
 
     A word with no shots is placed by text alone. Words that were taught before are fitted
     again beside the new ones, so the order of lessons does not matter. All else is shared with
     `model`, which stays as it is.
     """
-    method, head, experience = method or Method(), model.word_head, experience_of(model)
-    shots = _joined(head.taught, shots)
+    method, head = method or Method(), teachable_head(model)
+    shots, replay = _joined(head.taught, shots), head.experience
     words, states = list(shots), torch.cat(list(shots.values()))
     owners = torch.arange(len(words)).repeat_interleave(torch.tensor([*map(len, shots.values())]))
     tokeniser = Tokeniser(model.settings)
     ids = [tokeniser.word_ids(word) for word in words]
     rows, (guess, spread) = _places(head, ids), guess_rows(model, words, method.trust)
-    # The reader has no opinion of a word that it splits, and a known word needs none.
-    reading = method.reading * torch.tensor([len(own) == 1 for own in ids])
+    # The prior has no opinion of a word that it splits, and a known word needs none.
+    reading = method.reading * torch.tensor([len(tokens) == 1 for tokens in ids])
     for word, row in enumerate(rows.tolist()):
-        if row < len(head.vocabulary) and experience.counts[row] >= KNOWN:
+        if row < len(head.vocabulary) and replay.counts[row] >= KNOWN:
             guess[word], reading[word] = head.output.weight[row].detach(), 0
-    hint, hint_bias = experience.reader.rows([own[0] for own in ids], model.device)
+    hint, hint_bias = replay.language_prior.rows([tokens[0] for tokens in ids], model.device)
     hint, hint_bias = reading[:, None] * hint, reading * hint_bias
 
-    def gaps(states: Tensor, owners: Tensor | None = None) -> MaskedStates:
-        own, read = states.split([guess.shape[1], hint.shape[1]], dim=1)
-        return MaskedStates.of(head, rows, own.contiguous(), owners)._replace(
-            hints=read @ hint.T + hint_bias
-        )
+    def masks(states: Tensor, owners: Tensor | None = None) -> MaskedStates:
+        hidden, prior = states.split([guess.shape[1], hint.shape[1]], dim=1)
+        found = MaskedStates.of(head, rows, hidden.contiguous(), owners)
+        return found._replace(hints=prior @ hint.T + hint_bias)
 
-    old, new = gaps(experience.states.float().cpu()), gaps(states, owners)
+    old, new = masks(replay.states.float().cpu()), masks(states, owners)
     share = method.share or usual_share(len(words))
     weight, bias = fit_rows(old, new, guess, method.freedom * spread, share)
     weight, bias = torch.cat([weight, hint], dim=1), bias + hint_bias
-    shared = {id(tensor): tensor for tensor in (*model.parameters(), *model.buffers())}
-    learned = copy.deepcopy(model, shared)
-    learned.word_head.taught = Taught(words, rows, weight, bias, states, owners).to(model.device)
-    return learned
+    taught = TaughtWords(words, rows=rows, weight=weight, bias=bias, states=states, owners=owners)
+    learned = model.clone(share_trained=True)
+    learned.word_head = TeachableHead(learned, teachable_head(learned).experience, taught)
+    return learned.to(model.device)
 
 
 class MaskedStates(NamedTuple):
-    """All that the loss needs of some gaps: the untouched words count only through their sum."""
+    """All that the loss needs of some masks: the untouched words count only through their sum."""
 
     states: Tensor  # (N, D)
     rivals: Tensor  # (N, 1) the log-sum-exp of the untouched words' logits
     targets: Tensor  # (N, 1 + W) the right probability of all those, and of each taught word
-    hints: Tensor | float = 0  # (N, W) the reader's part of the taught words' logits
+    hints: Tensor | float = 0  # (N, W) the language prior's part of the taught words' logits
 
     @classmethod
     @torch.no_grad()
     def of(
         cls, head: WordHead, rows: Tensor, states: Tensor, owners: Tensor | None = None
     ) -> "MaskedStates":
-        """A shot's target is its owner. That of any other gap is what pre-training left there."""
+        """Prepare some states. A shot's target is its word, and any other's is the old answer."""
         added = int((rows >= len(head.vocabulary)).sum())
         weight = F.pad(head.output.weight.cpu(), (0, 0, 0, added))
         bias = F.pad(head.output.bias.cpu(), (0, added), value=-torch.inf)
@@ -128,7 +125,7 @@ class MaskedStates(NamedTuple):
         return cls(states, before[:, :1], targets)
 
     def losses(self, weight: Tensor, bias: Tensor) -> Tensor:
-        """(N,) cross-entropies."""
+        """Return the (N,) cross-entropies."""
         logits = torch.cat([self.rivals, F.linear(self.states, weight, bias) + self.hints], dim=1)
         return F.cross_entropy(logits, self.targets, reduction="none")
 
@@ -137,10 +134,10 @@ class MaskedStates(NamedTuple):
 def fit_rows(
     old: MaskedStates, new: MaskedStates, guess: Tensor, sigma: float, share: float
 ) -> tuple[Tensor, Tensor]:
-    """The weights and biases that minimise a convex loss: learning + forgetting + straying."""
+    """Find the weights and biases that minimise a convex loss: learning + forgetting + straying."""
     centre = old.states.mean(dim=0)
     odds = (old.states @ guess.T + old.hints - old.rivals).logsumexp(dim=0).exp() / len(old.states)
-    # Each word starts with its share of the remembered gaps, on top of any that it had.
+    # Each word starts with its share of the replayed masks, on top of any that it had.
     start = ((share + old.targets[:, 1:].mean(dim=0)) / odds).log()
     shots, owners = new.targets[:, 1:].sum(dim=0), new.targets[:, 1:].argmax(dim=1)
     moves, lifts = (torch.zeros_like(like, requires_grad=True) for like in (guess, start))
@@ -163,7 +160,7 @@ def fit_rows(
     return weight.detach(), bias.detach()
 
 
-def _joined(before: Taught | None, shots: Mapping[str, Tensor]) -> dict[str, Tensor]:
+def _joined(before: TaughtWords | None, shots: Mapping[str, Tensor]) -> dict[str, Tensor]:
     joined = {}
     if before is not None:
         joined = {w: before.states[before.owners == i].cpu() for i, w in enumerate(before.words)}
@@ -175,6 +172,6 @@ def _joined(before: Taught | None, shots: Mapping[str, Tensor]) -> dict[str, Ten
 
 
 def _places(head: WordHead, ids: Sequence[list[int]]) -> Tensor:
-    rows = torch.tensor([head.row_of[own[0]] if len(own) == 1 else -1 for own in ids])
+    rows = torch.tensor([head.row_of[tokens[0]] if len(tokens) == 1 else -1 for tokens in ids])
     rows[rows < 0] = len(head.vocabulary) + torch.arange(int((rows < 0).sum()))
     return rows

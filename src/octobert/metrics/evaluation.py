@@ -1,4 +1,4 @@
-"""Putting cloze tests to a model."""
+"""Evaluating a model on cloze tests, and the controls that stand beside it."""
 
 import random
 from collections.abc import Iterator, Sequence, Set
@@ -21,12 +21,12 @@ from octobert.model.heads import Output
 
 
 def word_outcome(log_probs: Tensor, rows: Tensor) -> tuple[int, float]:
-    """A word's rank and log-probability, from (tokens, vocabulary) scores and its tokens' rows.
+    """Return a word's rank and log-probability, from (tokens, vocabulary) scores and its rows.
 
     The rank is its worst token's, and ties count against it.
     """
-    own = log_probs.gather(1, rows[:, None])
-    return int((log_probs >= own).sum(dim=1).max()), float(own.mean())
+    right = log_probs.gather(1, rows[:, None])
+    return int((log_probs >= right).sum(dim=1).max()), float(right.mean())
 
 
 def cloze_batch(
@@ -35,7 +35,7 @@ def cloze_batch(
     shown: Sequence[Picture],
     features: FeatureCache | None,
 ) -> Batch:
-    """A batch without augmentation, in which each item is shown its picture in `shown`."""
+    """Build a batch without augmentation, in which each item has its picture in `shown`."""
     pictures = list(dict.fromkeys(shown))
     images = [
         read_pixels(p, whole_view(p, model.settings.image)) if features is None else features[p]
@@ -49,7 +49,7 @@ def cloze_batch(
 
 
 def text_cache(model: Model, features: FeatureCache | None) -> TextCache | None:
-    """A frozen text encoder's states are kept beside the images' features."""
+    """Open the cache of a frozen text encoder's states, which lies beside the images' features."""
     if features is None or not model.settings.text.cacheable:
         return None
     return TextCache(features.root, model.settings.text, model.device)
@@ -57,21 +57,21 @@ def text_cache(model: Model, features: FeatureCache | None) -> TextCache | None:
 
 @torch.no_grad()
 def run_model(model: Model, batch: Batch) -> Output:
-    """The model's output in evaluation mode, on the host."""
+    """Run the model in evaluation mode, and move its output to the host."""
     was_training = model.training
     output = model.eval()(batch.to(model.device))
     model.train(was_training)
     return Output._make(part.cpu() for part in output)
 
 
-def answer(
+def predict_masks(
     model: Model,
     items: Sequence[Masked],
     shown: Sequence[Picture],
     features: FeatureCache | None,
     batch_size: int,
 ) -> Iterator[tuple[int, Tensor, list[Box] | None]]:
-    """Each item's index, its hidden tokens' log-probabilities and their boxes, in any order."""
+    """Yield each item's index, its masks' log-probabilities and their boxes, in any order."""
     if texts := text_cache(model, features):
         texts.fill(item.ids for item in items)
     # An image is read once. A model that reads none is spared the padding instead.
@@ -82,41 +82,41 @@ def answer(
         batch = cloze_batch(model, [items[i] for i in chunk], [shown[i] for i in chunk], features)
         output = run_model(model, batch)
         positions = [torch.from_numpy(np.flatnonzero(items[index].is_masked)) for index in chunk]
-        log_probs = output.word_logits.log_softmax(dim=-1).split([len(own) for own in positions])
+        log_probs = output.word_logits.log_softmax(dim=-1).split([*map(len, positions)])
         for row, index in enumerate(chunk):
             yield index, log_probs[row], model.boxes_at(output, row, positions[row])
 
 
-def take_tests(
+def evaluate(
     model: Model,
     tests: Sequence[Cloze],
     features: FeatureCache | None = None,
     shown: Sequence[Picture] | None = None,
     batch_size: int = 32,
 ) -> list[Prediction]:
-    """The model's word and boxes for each test. `shown` swaps the pictures that it sees."""
+    """Return the model's word and boxes for each test. `shown` swaps the pictures that it sees."""
     tokeniser = Tokeniser(model.settings)
-    items = tokeniser.clozes(as_asked(tests, model.word_head.taught_rows.keys()))
+    items = tokeniser.clozes(as_asked(tests, model.word_head.word_rows.keys()))
     shown, rows = shown or [test.picture for test in tests], answer_rows(model, tests, items)
     predictions = {}
-    for index, log_probs, boxes in answer(model, items, shown, features, batch_size):
-        guess = "".join(model.word_head.spell(log_probs.argmax(dim=1), tokeniser))
+    for index, log_probs, boxes in predict_masks(model, items, shown, features, batch_size):
+        guess = model.word_head.decode(log_probs.argmax(dim=1), tokeniser).replace(" ", "")
         outcome = word_outcome(log_probs, rows[index])
         predictions[index] = prediction_for(tests[index], *outcome, boxes, guess)
     return [predictions[index] for index in range(len(tests))]
 
 
 def as_asked(tests: Sequence[Cloze], taught: Set[str]) -> list[Cloze]:
-    """A taught word has one output row, so it gets one mask whatever its tokens."""
+    """Give each taught word one mask, whatever its tokens, since it has one output row."""
     return [test.filled(GAP) if test.word in taught else test for test in tests]
 
 
 def answer_rows(model: Model, tests: Sequence[Cloze], items: Sequence[Masked]) -> list[Tensor]:
-    """For each test, the word head's row that belongs at each of its masks."""
-    row_of, taught, rows = model.word_head.row_of.cpu(), model.word_head.taught_rows, []
+    """Find, for each test, the word head's row that belongs at each of its masks."""
+    row_of, taught, rows = model.word_head.row_of.cpu(), model.word_head.word_rows, []
     for test, item in zip(tests, items, strict=True):
-        own = row_of[item.example.ids[item.is_masked]]
-        rows.append(torch.tensor([taught[test.word]]) if test.word in taught else own)
+        of_tokens = row_of[item.example.ids[item.is_masked]]
+        rows.append(torch.tensor([taught[test.word]]) if test.word in taught else of_tokens)
         if (rows[-1] < 0).any():
             raise InputError(f"The model's vocabulary lacks the test word {test.word!r}")
     return rows
@@ -125,10 +125,10 @@ def answer_rows(model: Model, tests: Sequence[Cloze], items: Sequence[Masked]) -
 def locate(
     model: Model, tests: Sequence[Cloze], features: FeatureCache | None, batch_size: int = 32
 ) -> list[Prediction]:
-    """Phrase grounding: the boxes of each test's word, with the word left in the caption."""
+    """Find the boxes of each test's word, with the word left in the caption (phrase grounding)."""
     items = [replace(m, ids=m.example.ids) for m in Tokeniser(model.settings).clozes(tests)]
     shown = [test.picture for test in tests]
-    found = {i: boxes for i, _, boxes in answer(model, items, shown, features, batch_size)}
+    found = {i: boxes for i, _, boxes in predict_masks(model, items, shown, features, batch_size)}
     return [prediction_for(test, boxes=found[index]) for index, test in enumerate(tests)]
 
 
@@ -139,7 +139,7 @@ def prediction_for(
     boxes: Sequence[Box] | None = None,
     guess: str | None = None,
 ) -> Prediction:
-    """A test's record, with its boxes turned from fractions into pixels."""
+    """Build a test's record, with its boxes turned from fractions into pixels."""
     return Prediction(
         word=test.word,
         rank=rank,
@@ -157,21 +157,36 @@ def whole_image_box(tests: Sequence[Cloze]) -> list[Prediction]:
 
 
 def unigram_guess(
-    tests: Sequence[Cloze], tokeniser: Tokeniser, counts: NDArray[np.int64], vocabulary: Tensor
+    model: Model, tests: Sequence[Cloze], token_counts: NDArray[np.int64]
 ) -> list[Prediction]:
-    """Rank words by their pre-training counts, plus one, over the model's sorted `vocabulary`."""
-    smoothed = torch.from_numpy(counts)[vocabulary].double() + 1
-    log_probs = (smoothed / smoothed.sum()).log()
-    predictions = []
+    """Rank the model's vocabulary by each token's count in pre-training, plus one."""
+    tokeniser, head = Tokeniser(model.settings), model.word_head
+    smoothed = torch.from_numpy(token_counts)[head.vocabulary.cpu()].double() + 1
+    log_probs, predictions = (smoothed / smoothed.sum()).log(), []
     for test in tests:
-        rows = torch.searchsorted(vocabulary, torch.tensor(tokeniser.word_ids(test.word)))
+        rows = head.row_of[tokeniser.word_ids(test.word)].cpu()
         outcome = word_outcome(log_probs.expand(len(rows), -1), rows)
         predictions.append(prediction_for(test, *outcome))
     return predictions
 
 
+def controls(
+    model: Model,
+    tests: Sequence[Cloze],
+    features: FeatureCache | None,
+    token_counts: NDArray[np.int64],
+    batch_size: int = 32,
+) -> dict[str, list[Prediction]]:
+    """Answer the tests in the three ways that a model must beat before its score means anything."""
+    return {
+        "wrong-image": evaluate(model, tests, features, wrong_pictures(tests), batch_size),
+        "whole-image-box": whole_image_box(tests),
+        "unigram-guess": unigram_guess(model, tests, token_counts),
+    }
+
+
 def wrong_pictures(tests: Sequence[Cloze], seed: int = 0) -> list[Picture]:
-    """For each test, another test's picture: a model that ignores the image will not notice."""
+    """Give each test another test's picture. A model that ignores the image will not notice."""
     pictures = list(dict.fromkeys(test.picture for test in tests))
     if len(pictures) < 2:
         raise InputError("The wrong-image control needs tests on at least two images")

@@ -1,6 +1,8 @@
 """The predictions format: what every model writes, and the one scorer reads."""
 
-from collections.abc import Iterable
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -16,7 +18,12 @@ from pydantic import (
 
 from octobert.data.records import Box
 from octobert.errors import InputError
-from octobert.storage import atomic, read_json_lines
+from octobert.storage import read_json_lines, write_text
+
+MANY_TESTS = 20
+# The units that a box is most often mistaken for, with the range of a file's largest coordinate.
+UNITS = {"fractions of the picture": (0, 1.5), "a scale of 0 to 1000": (700, 1010)}
+Size = tuple[float, float]
 
 
 def _ordered(box: Box) -> Box:
@@ -61,18 +68,50 @@ class Prediction(BaseModel):
         return {name: getattr(self, name) is not None for name in ("rank", "boxes", "image")}
 
 
+Lines = list[tuple[int, Prediction]]  # each with its number in the file
+
+
 def read_predictions(path: str | Path) -> list[Prediction]:
-    check_alike(lines := read_json_lines(path, Prediction), path)
+    lines = read_json_lines(path, Prediction)
+    check_alike(lines, path)
+    check_unit(lines, path)
     return [prediction for _, prediction in lines]
 
 
-def check_alike(lines: list[tuple[int, Prediction]], path: str | Path) -> None:
+def write_predictions(predictions: Iterable[Prediction], path: str | Path) -> None:
+    write_text(path, "".join(f"{prediction.model_dump_json()}\n" for prediction in predictions))
+
+
+def check_alike(lines: Lines, path: str | Path) -> None:
+    """Refuse a file in which only some lines give words, or boxes, or an image."""
     for number, prediction in lines:
         if odd := dict(prediction.given.items() - lines[0][1].given.items()):
             raise InputError(f"{path}, line {number}: give {min(odd)} on every line or on none")
 
 
-def write_predictions(predictions: Iterable[Prediction], path: str | Path) -> None:
-    with atomic(path) as scratch:
-        lines = (f"{prediction.model_dump_json()}\n" for prediction in predictions)
-        scratch.write_text("".join(lines), encoding="utf-8")
+def check_unit(lines: Lines, path: str | Path, sizes: Mapping[int, Size] | None = None) -> None:
+    """Refuse boxes that cannot be in the unit of the gold ones. `sizes` has each line's picture's.
+
+    A single box may lie anywhere. But over many tests a model's boxes reach about as far as the
+    gold ones do, and few end well outside their picture.
+    """
+    boxes = [(number, box) for number, prediction in lines for box in prediction.boxes or ()]
+    if not boxes:
+        return
+    gold = {box for _, prediction in lines for box in prediction.gold_boxes}
+    reach, gold_reach = max(max(box) for _, box in boxes), max(map(max, gold))
+    many = len(gold) >= MANY_TESTS
+    bound = gold_reach if many else max(gold_reach, 10) if gold_reach <= 1 else math.inf
+    limits = defaultdict(lambda: (bound, bound), sizes or {})
+    outside = [n for n, box in boxes if max(box[2] / limits[n][0], box[3] / limits[n][1]) > 1.25]
+    too_small = 0 < reach < (2 / 3 * gold_reach if many else min(1.5, gold_reach / 20))
+    if too_small or len(outside) > len(boxes) / 10:
+        likely = "the pixels of a resized picture"
+        likely = next((unit for unit, (a, b) in UNITS.items() if a < reach <= b), likely)
+        remedy = (
+            "Give each line the `size` that its boxes are in" if sizes else "Give both one unit"
+        )
+        raise InputError(
+            f"{path}, line {[*outside, boxes[0][0]][0]}: the file's boxes reach {reach:g}, and the "
+            f"gold ones {gold_reach:g}. They look like {likely}. {remedy}."
+        )

@@ -1,6 +1,7 @@
-"""The metrics of section 2.2, as functions of arrays. Boxes are x0, y0, x1, y1."""
+"""The metrics of section 2.2: for each test, overall, by word, and with bootstrap intervals."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,22 +13,22 @@ from octobert.metrics.predictions import Prediction
 
 
 def iou_all(gold: Boxes, predicted: Boxes) -> float:
-    """Eq. 3: the overlap of the two smallest enclosing boxes. No prediction scores 0."""
+    """Return the overlap of the two smallest enclosing boxes (Eq. 3). No prediction scores 0."""
     return pairwise_iou([enclosing(gold)], [enclosing(predicted)]).item() if predicted else 0.0
 
 
 def iou_any(gold: Boxes, predicted: Boxes) -> float:
-    """Eq. 2: each gold box's best overlap, averaged."""
+    """Average each gold box's best overlap (Eq. 2)."""
     return float(pairwise_iou(gold, predicted).max(axis=1).mean()) if predicted else 0.0
 
 
 def iou_any_pred(gold: Boxes, predicted: Boxes) -> float:
-    """Each *predicted* box's best overlap, averaged: the Any-IoU of the published tables."""
+    """Average each *predicted* box's best overlap. This is the published tables' Any-IoU."""
     return iou_any(predicted, gold) if predicted else 0.0
 
 
 def log_g_ppl(mean_log_ppl: ArrayLike, mean_iou: ArrayLike) -> NDArray[np.float64]:
-    """Eq. 4 on a test set's means. Item by item it would be infinite after a single miss."""
+    """Compute Eq. 4 on a test set's means. Test by test it would be infinite after one miss."""
     with np.errstate(divide="ignore"):
         return np.asarray(mean_log_ppl, float) - np.log(np.asarray(mean_iou, float))
 
@@ -40,18 +41,18 @@ HIT_IOU = 0.5
 
 
 def item_outcomes(predictions: Sequence[Prediction]) -> pd.DataFrame:
-    """Each test's `rank`, `log_prob` and overlaps, as far as the model gave them."""
+    """Tabulate each test's `rank`, `log_prob` and overlaps, as far as the model gave them."""
     rows = []
-    for own in predictions:
-        row = {} if own.rank is None else {"rank": own.rank, "log_prob": own.log_prob}
-        if own.boxes is not None:
-            row |= {f"iou_{name}": f(own.gold_boxes, own.boxes) for name, f in PROTOCOLS.items()}
+    for p in predictions:
+        row = {} if p.rank is None else {"rank": p.rank, "log_prob": p.log_prob}
+        if p.boxes is not None:
+            row |= {f"iou_{name}": iou(p.gold_boxes, p.boxes) for name, iou in PROTOCOLS.items()}
         rows.append(row)
     return pd.DataFrame(rows)
 
 
 def item_metrics(outcomes: pd.DataFrame) -> pd.DataFrame:
-    """From those, the columns whose means are the metrics."""
+    """Turn outcomes into the columns whose means are the metrics."""
     given, columns, hits = outcomes.dropna(axis=1, how="all"), {}, {}
     if "rank" in given:
         hits = {f"hr@{k}": given["rank"] <= k for k in TOP_K}
@@ -64,7 +65,7 @@ def item_metrics(outcomes: pd.DataFrame) -> pd.DataFrame:
 
 
 def item_scores(predictions: Sequence[Prediction]) -> pd.DataFrame:
-    """One row per test, by word and image. Every metric but log G-PPL is a column's mean."""
+    """Score each test, under its word and image. Every metric but log G-PPL is a column's mean."""
     index = [(p.word, p.image or f"item {n}") for n, p in enumerate(predictions)]
     items = item_metrics(item_outcomes(predictions))
     return items.set_axis(pd.MultiIndex.from_tuples(index, names=["word", "image"]))
@@ -81,34 +82,30 @@ def with_log_g_ppl(means: pd.DataFrame) -> pd.DataFrame:
 
 
 def score(predictions: Sequence[Prediction]) -> dict[str, float]:
-    """Every metric that the predictions allow. Rates are fractions."""
+    """Compute every metric that the predictions allow. Rates are fractions."""
     return _overall(item_scores(predictions)).to_dict()
 
 
 def score_words(predictions: Sequence[Prediction]) -> pd.DataFrame:
-    """One row per word: its number of tests `n`, then every metric."""
+    """Return a row for each word: its number of tests `n`, then every metric."""
     words = item_scores(predictions).groupby("word")
     return pd.concat([words.size().rename("n"), with_log_g_ppl(words.mean())], axis=1)
 
 
 def score_intervals(predictions: Sequence[Prediction], resamples: int = 1000) -> pd.DataFrame:
-    """One row per metric: its `value`, and the `low` and `high` ends of a 95% bootstrap interval.
+    """Return each metric's `value`, and the `low` and `high` ends of a 95% bootstrap interval.
 
     Tests on one image are not independent, so whole images are resampled. A single image gives no
     interval.
     """
-    return item_intervals(item_scores(predictions), resamples)
-
-
-def item_intervals(items: pd.DataFrame, resamples: int = 1000) -> pd.DataFrame:
-    """As `score_intervals`, for the means of any table whose index has the level `image`."""
+    items = item_scores(predictions)
     return _with_interval(_overall(items), _resampled(items, resamples))
 
 
 def score_differences(
     first: Sequence[Prediction], second: Sequence[Prediction], resamples: int = 1000
 ) -> pd.DataFrame:
-    """As `score_intervals`, for first minus second on the same tests and the same resamples."""
+    """Do the same for first minus second, on the same tests and the same resamples."""
     ours, theirs = item_scores(first), item_scores(second)
     if not ours.index.equals(theirs.index):
         raise ValueError("A paired comparison needs predictions for the same tests")
@@ -123,19 +120,21 @@ def _overall(items: pd.DataFrame) -> pd.Series:
 
 
 def _resampled(items: pd.DataFrame, resamples: int) -> pd.DataFrame:
-    """Every metric on each resample. The draws depend on the set of images alone."""
+    """Compute every metric on each resample. The draws depend on the set of images alone."""
     images = items.groupby("image")
     if len(images) < 2:
         return with_log_g_ppl(items.iloc[:0])
-    sums, sizes = images.sum().to_numpy().T, images.size().to_numpy()
+    sums, sizes = images.sum().to_numpy(), images.size().to_numpy()
+    means = resample(
+        lambda drawn: sums[drawn].sum(axis=0) / sizes[drawn].sum(), len(sizes), resamples
+    )
+    return with_log_g_ppl(pd.DataFrame(means.T, columns=items.columns))
 
-    def means(drawn: NDArray[np.int64], axis: int) -> NDArray[np.float64]:
-        return sums[:, drawn].sum(axis) / sizes[drawn].sum(axis)
 
-    draws = bootstrap(
-        (np.arange(len(sizes)),), means, n_resamples=resamples, batch=20, method="percentile", rng=0
-    ).bootstrap_distribution
-    return with_log_g_ppl(pd.DataFrame(draws.T, columns=items.columns))
+def resample(statistic: Callable[[Any], Any], units: int, resamples: int = 1000) -> NDArray[Any]:
+    """Bootstrap a statistic of the drawn indices of some units. The last axis holds the draws."""
+    options = {"n_resamples": resamples, "batch": 20, "method": "percentile", "rng": 0}
+    return bootstrap((np.arange(units),), statistic, **options).bootstrap_distribution
 
 
 def _with_interval(values: pd.Series, draws: pd.DataFrame) -> pd.DataFrame:

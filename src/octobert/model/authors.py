@@ -50,13 +50,8 @@ RENAMES = {
 }
 
 
-def authors_settings() -> ModelSettings:
-    """Their model as they wired it. The file holds both encoders' weights."""
-    return read_json(ROOT / "params" / "published" / "model.json", ModelSettings)
-
-
 def read_authors_model(path: str | Path) -> OctoBERT:
-    """The file is a pickle, so it is opened by torch's restricted reader, which runs no code."""
+    """Load the authors' pickle through torch's restricted reader, which runs no code."""
     path = Path(path)
     try:
         with torch.serialization.safe_globals([argparse.Namespace, PosixPath]):
@@ -67,7 +62,7 @@ def read_authors_model(path: str | Path) -> OctoBERT:
         ) from error
     if not isinstance(stored, dict) or not isinstance(stored.get("model"), dict):
         raise InputError(f"{path}: has no `model` entry, so it is not in the authors' layout")
-    model = OctoBERT(authors_settings())
+    model = OctoBERT(read_json(ROOT / "params" / "published" / "model.json", ModelSettings))
     # Their frozen batch norms keep no step counter, and their vocabulary is the whole tokenizer's.
     implied = {k: v for k, v in model.state_dict().items() if not v.is_floating_point()}
     restore_weights(model, implied | _renamed(stored["model"]), path)

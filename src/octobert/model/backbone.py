@@ -3,17 +3,19 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from functools import cache
+from functools import cache, partial
 from inspect import signature
+from pathlib import Path
 from typing import Any, Self
 
 import timm
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from transformers.image_processing_base import ImageProcessingMixin
 
 from octobert.errors import InputError
-from octobert.hub import REVISIONS, fetching, load_preprocessor, load_transformer
+from octobert.hub import REVISIONS, from_hub, load_transformer
 from octobert.settings import BackboneSettings
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
@@ -21,10 +23,11 @@ IMAGENET_STD = (0.229, 0.224, 0.225)
 IMAGENET = IMAGENET_MEAN, IMAGENET_STD
 MAX_LEADING_TOKENS = 16
 PIXEL_STEP = 128
+BAD_MODEL = AttributeError, LookupError, RuntimeError, TypeError, ValueError
 
 
 def colour_histograms(pixels: Tensor, grid: tuple[int, int], bins: int) -> Tensor:
-    """The colours of each cell as a soft RGB histogram: (batch, bins³, rows, columns).
+    """Describe each cell by a soft RGB histogram, as (batch, bins³, rows, columns).
 
     Backbones learn to ignore colour, yet a fifth of the paper's test words are colours. The square
     root and the scale give every histogram a root mean square of 1.
@@ -37,23 +40,27 @@ def colour_histograms(pixels: Tensor, grid: tuple[int, int], bins: int) -> Tenso
 
 
 def pixel_statistics(settings: BackboneSettings) -> tuple[Sequence[float], Sequence[float]]:
-    """The mean and the deviation of each colour, by which a backbone's pixels are standardised."""
-    if settings.imagenet_statistics:
+    """Look up the mean and deviation of each colour, by which a backbone standardises pixels."""
+    name = settings.name
+    unstated = Path(name).is_dir() and not any(Path(name).glob("*processor_config.json"))
+    if settings.imagenet_statistics or unstated:
         return IMAGENET
-    if settings.name.startswith("timm/"):
-        config = _timm_config(settings.name)
+    if name.startswith("timm/"):
+        config = _timm_config(name)
         return tuple(config.mean), tuple(config.std)
-    own = load_preprocessor(settings.name)
-    if not own.get("do_normalize", True):
+    read = ImageProcessingMixin.get_image_processor_dict
+    stated, _ = from_hub(name, partial(read, name, revision=REVISIONS.get(name)))
+    if not stated.get("do_normalize", True):
         return (0, 0, 0), (1, 1, 1)
-    return tuple(own.get("image_mean", IMAGENET_MEAN)), tuple(own.get("image_std", IMAGENET_STD))
+    mean, std = stated.get("image_mean", IMAGENET_MEAN), stated.get("image_std", IMAGENET_STD)
+    return tuple(mean), tuple(std)
 
 
 def _timm_config(name: str) -> Any:
-    own = name.removeprefix("timm/")
+    architecture = name.removeprefix("timm/")
     with suppress(RuntimeError):  # its answer to an unknown tag
-        if timm.is_model(own):
-            return timm.get_pretrained_cfg(own) or timm.models.PretrainedCfg()
+        if timm.is_model(architecture):
+            return timm.get_pretrained_cfg(architecture) or timm.models.PretrainedCfg()
     raise InputError(f"{name}: timm has no such model")
 
 
@@ -79,14 +86,16 @@ class Backbone(nn.Module):
         name, stage = self.settings.name, self.settings.stage
         config, revision = _timm_config(name), REVISIONS.get(name)
         self.fixed_size = config.input_size[1:] if config.fixed_input_size else None
-        with fetching(name), self._refusing(f"it gives no feature map at stage {stage}"):
-            self.body = timm.create_model(
-                name.removeprefix("timm/"),
-                self.settings.pretrained,
-                pretrained_cfg_overlay={"hf_hub_id": f"{name}@{revision}"} if revision else None,
-                features_only=True,
-                out_indices=[stage],
-            ).to(memory_format=torch.channels_last)
+        create = partial(
+            timm.create_model,
+            name.removeprefix("timm/"),
+            self.settings.pretrained,
+            pretrained_cfg_overlay={"hf_hub_id": f"{name}@{revision}"} if revision else None,
+            features_only=True,
+            out_indices=[stage],
+        )
+        with self._refusing(f"it gives no feature map at stage {stage}"):
+            self.body = from_hub(name, create).to(memory_format=torch.channels_last)
             return self.body.feature_info.channels()[0]
 
     def _from_transformers(self) -> int:
@@ -105,7 +114,7 @@ class Backbone(nn.Module):
 
     @torch.no_grad()
     def forward(self, pixels: Tensor) -> Tensor:
-        """(batch, height, width, 3) bytes to (batch, rows, columns, channels)."""
+        """Turn (batch, height, width, 3) bytes into (batch, rows, columns, channels) features."""
         pixels = pixels.movedim(-1, 1) / 255  # channels-last in memory, which convolutions prefer
         features = self._grid((pixels - self.mean) / self.std)
         if self.settings.normalise:
@@ -118,12 +127,12 @@ class Backbone(nn.Module):
 
     @property
     def can_pad(self) -> bool:
-        """Whether `together` is exact: nothing in a plain ResNet mixes cells but its windows."""
+        """Whether `forward_padded` is exact: nothing in a plain ResNet mixes cells but its windows."""
         plain = re.fullmatch(r"timm/resnet\d+(\..*)?", self.settings.name)
         return bool(plain) and not self.settings.colour_bins
 
-    def together(self, images: list[Tensor]) -> list[Tensor]:
-        """Each image's own grid, from one pass at one of a few sizes: cuDNN plans for each size.
+    def forward_padded(self, images: list[Tensor]) -> list[Tensor]:
+        """Encode images in one pass, padded to one of a few sizes, since cuDNN plans for each.
 
         Whatever lies outside an image is zeroed before every window reads it, just as a
         convolution pads the image's own edge.
@@ -152,14 +161,8 @@ class Backbone(nn.Module):
             g[: -(-h // stride), : -(-w // stride)] for g, (h, w) in zip(grids, sizes, strict=True)
         ]
 
-    def check(self, side: int) -> None:
-        """Refuse a model that gives no grid of its stated width for squares of `side` pixels."""
-        with self._refusing(f"it gives no grid of features for {side}×{side} pixels"):
-            grid = self(torch.zeros(1, side, side, 3, dtype=torch.uint8))
-            assert grid.ndim == 4 and grid.numel() and grid.shape[-1] == self.channels, grid.shape
-
     def _grid(self, pixels: Tensor) -> Tensor:
-        """(batch, channels, rows, columns), in whichever layout the model answers."""
+        """Return (batch, channels, rows, columns) features, whatever the model's own layout."""
         if self.is_timm:
             if self.fixed_size and pixels.shape[-2:] != self.fixed_size:
                 pixels = F.interpolate(pixels, self.fixed_size, mode="bicubic", antialias=True)
@@ -181,14 +184,7 @@ class Backbone(nn.Module):
     def _refusing(self, fault: str) -> Iterator[None]:
         try:
             yield
-        except (
-            AssertionError,
-            AttributeError,
-            LookupError,
-            RuntimeError,
-            TypeError,
-            ValueError,
-        ) as error:
+        except (AssertionError, *BAD_MODEL) as error:
             cause = str(error).strip().partition("\n")[0][:120]
             raise InputError(
                 f"{self.settings.name}: cannot be the backbone, as {fault} ({cause})"
@@ -197,5 +193,9 @@ class Backbone(nn.Module):
 
 @cache
 def check_backbone(settings: BackboneSettings, side: int) -> None:
+    """Refuse a model that gives no grid of its stated width for squares of `side` pixels."""
     with torch.random.fork_rng([]):
-        Backbone(settings).check(side)
+        backbone = Backbone(settings)
+    with backbone._refusing(f"it gives no grid of features for {side}×{side} pixels"):
+        grid = backbone(torch.zeros(1, side, side, 3, dtype=torch.uint8))
+        assert grid.ndim == 4 and grid.numel() and grid.shape[-1] == backbone.channels, grid.shape

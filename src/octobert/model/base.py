@@ -1,5 +1,6 @@
 """What the trainer and the tests ask of OctoBERT, its ablations and its baselines."""
 
+import copy
 from typing import Any, Self
 
 import torch
@@ -22,28 +23,37 @@ class Model(nn.Module):
     def __init__(self, settings: ModelSettings) -> None:
         super().__init__()
         self.settings = settings
+        self.words: frozenset[str] | None = None  # those of its training captions, if known
 
     @property
     def device(self) -> torch.device:
         return self.word_head.vocabulary.device
 
+    def clone(self, share_trained: bool = False) -> Self:
+        """Copy the model. Frozen weights share their memory, and with `share_trained` all do.
+
+        The parameters are new objects, so moving the copy to a GPU leaves this model where it is.
+        """
+        shared = [p for p in self.parameters() if share_trained or not p.requires_grad]
+        return copy.deepcopy(self, {id(p): nn.Parameter(p.data, p.requires_grad) for p in shared})
+
     def use_box_rule(self, rule: BoxRule) -> Self:
-        """The rule that picks a word's boxes from the queries' is no part of the weights."""
+        """Switch the rule that picks a word's boxes. It is no part of the weights."""
         self.settings = self.settings.model_copy(update={"box_rule": rule})
         return self
 
     def losses(
         self, output: Output, batch: Batch, settings: TrainingSettings, counts: Tensor
     ) -> dict[str, Tensor]:
-        """Unweighted losses, named as their weights are. `counts` is the global batch's."""
+        """Return unweighted losses, named as their weights are. `counts` is the global batch's."""
         return {"mlm": word_loss(output, batch, self.word_head.row_of, counts)}
 
     def boxes_at(self, output: Output, row: int, positions: Tensor) -> list[Box] | None:
-        """The boxes of the word at some token positions. None if the model locates nothing."""
+        """Return the boxes of the word at some positions, or None if the model locates nothing."""
         return None
 
     def scores_at(self, output: Output, row: int, positions: Tensor) -> list[float]:
-        """How sure it is of each of those boxes, from 0 to 1."""
+        """Say how sure the model is of each of those boxes, from 0 to 1."""
         return [1.0 for _ in self.boxes_at(output, row, positions) or ()]
 
 

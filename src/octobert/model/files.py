@@ -1,8 +1,6 @@
-"""Models on disk: safetensors files with a format version, which hold data and never code."""
+"""Weights on disk: safetensors files with a format version, which hold data and never code."""
 
-import hashlib
 import json
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -10,16 +8,11 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
-from octobert.cache import file_version
 from octobert.errors import InputError
-from octobert.few_shot.head import LanguagePrior, ReplayStates, Taught
-from octobert.model.backbone import IMAGENET, pixel_statistics
 from octobert.model.base import Model
-from octobert.settings import ModelSettings
-from octobert.storage import atomic, validated
+from octobert.storage import atomic
 
-# Format 1 lacks a word head's experience and taught words. Formats 1 and 2 gave every backbone
-# ImageNet's pixel statistics.
+# Format 1 lacks what `learn` stores. Formats 1 and 2 gave every backbone ImageNet's statistics.
 FORMAT = 3
 MODEL_FILE = "model.safetensors"
 
@@ -46,20 +39,15 @@ def read_tensors(path: str | Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
     return tensors, metadata
 
 
-def weights_key(path: Path) -> str:
-    """A name for a model file's weights. The states that `learn` stores are no part of it."""
-    return _weights_key(path, file_version(path))
+def write_model(model: Model, path: str | Path, more: dict[str, Tensor], **metadata: Any) -> None:
+    """Write a model's weights, settings and words, with any `more` tensors and metadata."""
+    words = None if model.words is None else sorted(model.words)
+    metadata |= {"model": model.settings.model_dump(), "words": words}
+    write_tensors(path, saved_weights(model) | more, metadata)
 
 
-@cache
-def _weights_key(path: Path, version: tuple[int, ...]) -> str:
-    tensors, _ = read_tensors(path)
-    own = {name: t for name, t in tensors.items() if not name.startswith("word_head.experience.")}
-    return hashlib.sha256(save(own)).hexdigest()[:12]
-
-
-def own_weights(model: Model) -> dict[str, Tensor]:
-    """The model's tensors, without the frozen encoders that the hub supplies by name."""
+def saved_weights(model: Model) -> dict[str, Tensor]:
+    """Return the model's tensors, without the frozen encoders that the hub supplies by name."""
     from_hub = []
     if model.settings.backbone.pretrained:
         from_hub.append("image_encoder.backbone.")
@@ -75,46 +63,8 @@ def own_weights(model: Model) -> dict[str, Tensor]:
 
 
 def restore_weights(model: Model, tensors: dict[str, Tensor], source: Path) -> None:
-    expected = own_weights(model)
+    expected = saved_weights(model)
     for name, tensor in expected.items():
         if name not in tensors or tensors[name].shape != tensor.shape:
             raise InputError(f"{source}: lacks a tensor {name} of shape {list(tensor.shape)}")
     model.load_state_dict({name: tensors[name] for name in expected}, strict=False)
-
-
-def save_model(model: Model, path: str | Path) -> None:
-    head = model.word_head
-    reader = None if head.experience is None else head.experience.reader
-    metadata = {
-        "model": model.settings.model_dump(),
-        "taught": [*head.taught_rows],
-        "reader": reader,
-    }
-    write_tensors(Path(path), own_weights(model), metadata)
-
-
-def read_model(path: str | Path) -> Model:
-    """The model of a model file or a checkpoint, in evaluation mode."""
-    tensors, metadata = read_tensors(path := Path(path))
-    settings = validated(ModelSettings, metadata.get("model"), str(path))
-    if metadata["format"] < 3 and settings.sees and pixel_statistics(settings.backbone) != IMAGENET:
-        backbone = settings.backbone.model_copy(update={"imagenet_statistics": True})
-        settings = settings.model_copy(update={"backbone": backbone})
-    from octobert.models import build_model
-
-    model = build_model(settings, tensors.get("word_head.vocabulary"))
-    restore_weights(model, tensors, path)
-
-    def part(prefix: str) -> dict[str, Tensor]:
-        return {n.removeprefix(prefix): t for n, t in tensors.items() if n.startswith(prefix)}
-
-    try:
-        if reader := metadata.get("reader"):
-            model.word_head.experience = ReplayStates(
-                LanguagePrior(*reader), **part("word_head.experience.")
-            )
-        if words := metadata.get("taught"):
-            model.word_head.taught = Taught(words, **part("word_head.taught."))
-    except TypeError as error:
-        raise InputError(f"{path}: its taught words are incomplete ({error})") from error
-    return model.eval()

@@ -1,6 +1,6 @@
-"""The heads that read words and word-object alignments off the two decoders.
+"""The heads that read words and word-object alignments off the decoders, and their output.
 
-Shapes: L layers, B captions, Q queries, T tokens, M hidden tokens, V vocabulary, D width.
+Shapes: L layers, B captions, Q queries, T tokens, M masked tokens, V vocabulary, D width.
 """
 
 from typing import NamedTuple
@@ -10,9 +10,8 @@ from torch import Tensor, nn
 
 from octobert.data.batches import Batch
 from octobert.data.tokens import Tokeniser
-from octobert.few_shot.head import ReplayStates, Taught
 from octobert.model.layers import full_precision
-from octobert.settings import ModelSettings, TextSettings
+from octobert.settings import ModelSettings
 
 
 class WordHead(nn.Module):
@@ -20,8 +19,6 @@ class WordHead(nn.Module):
 
     vocabulary: Tensor  # (V,) the token id of each output row
     row_of: Tensor  # the output row of each token id; −1 outside the vocabulary
-    experience: ReplayStates | None
-    taught: Taught | None
 
     def __init__(self, width: int, vocabulary: Tensor | None, token_ids: int) -> None:
         super().__init__()
@@ -33,40 +30,20 @@ class WordHead(nn.Module):
         row_of[vocabulary] = torch.arange(len(vocabulary))
         self.register_buffer("vocabulary", vocabulary)
         self.register_buffer("row_of", row_of, persistent=False)
-        self.experience = self.taught = None
+        self.word_rows: dict[str, int] = {}  # whole words with a row, whatever their tokens
 
-    def forward(
-        self, states: Tensor, batch: Batch | None = None, text: TextSettings | None = None
-    ) -> Tensor:
-        """(M, D) to (M, V) logits. Taught words may add columns, and need the `batch`."""
-        hidden = self.hidden(states)
-        if self.taught is not None and self.taught.reads:
-            assert self.experience is not None and batch is not None
-            hidden = torch.cat([hidden, self.experience.reader.read(batch, text)], dim=1)
-        return self.logits(hidden)
+    def forward(self, text: Tensor, batch: Batch) -> Tensor:
+        """Turn (B, T, D) states into (M, V) logits at the masked positions."""
+        return self.logits(text.flatten(0, 1)[batch.masked_positions])
 
-    def logits(self, hidden: Tensor) -> Tensor:
-        logits = self.output(hidden[:, : self.output.in_features]).float()
-        return logits if self.taught is None else self.taught(hidden, logits)
+    def logits(self, states: Tensor) -> Tensor:
+        return self.output(self.hidden(states)).float()
 
-    @property
-    def taught_rows(self) -> dict[str, int]:
-        own = self.taught
-        return {} if own is None else dict(zip(own.words, own.rows.tolist(), strict=True))
-
-    def spell(self, rows: Tensor, tokeniser: Tokeniser) -> list[str]:
-        """The word or token of each output row."""
-        taught = {row: word for word, row in self.taught_rows.items()}
-        return [
-            taught.get(row) or tokeniser.decode([int(self.vocabulary[row])])[0]
-            for row in rows.tolist()
-        ]
-
-    def spell_word(self, rows: Tensor, tokeniser: Tokeniser) -> str:
-        """The text of some consecutive masks' rows."""
-        taught = {row: f" {word}" for word, row in self.taught_rows.items()}
+    def decode(self, rows: Tensor, tokeniser: Tokeniser) -> str:
+        """Return the text of some consecutive masks' output rows."""
+        words = {row: f" {word}" for word, row in self.word_rows.items()}
         return "".join(
-            taught.get(row) or tokeniser.tokenizer.decode([int(self.vocabulary[row])])
+            words.get(row) or tokeniser.tokenizer.decode([int(self.vocabulary[row])])
             for row in rows.tolist()
         ).strip()
 
@@ -87,7 +64,7 @@ class PositionHead(nn.Module):
     def forward(
         self, objects: Tensor, text: Tensor, attention_mask: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """Log-probabilities of the (L, B, Q, T) tokens, and of (L, B, Q) no object."""
+        """Return the log-probabilities of the (L, B, Q, T) tokens, and of (L, B, Q) no object."""
         logits = self.output(objects)
         if self.by_content:
             scores = logits[..., :-1] @ text.mT / text.shape[-1] ** 0.5
@@ -104,7 +81,7 @@ class ContrastiveHead(nn.Module):
         self.text = nn.Linear(settings.width, settings.contrastive_width)
 
     def forward(self, objects: Tensor, text: Tensor) -> Tensor:
-        """(L, B, Q, T) cosines between objects and tokens."""
+        """Return the (L, B, Q, T) cosines between objects and tokens."""
         with full_precision(objects):
             objects = nn.functional.normalize(self.objects(objects.float()), dim=-1)
             return objects @ nn.functional.normalize(self.text(text.float()), dim=-1).mT
@@ -119,10 +96,9 @@ class Output(NamedTuple):
     no_object_log_probs: Tensor  # (L, B, Q)
     cosines: Tensor  # (L, B, Q, T)
 
-
-def words_only(word_logits: Tensor, ids: Tensor) -> Output:
-    """The output of a model that has no queries, for (B, T) `ids`."""
-    captions, tokens = ids.shape
-    per_token = word_logits.new_zeros(1, captions, 0, tokens)
-    boxes = word_logits.new_zeros(1, captions, 0, 4)
-    return Output(word_logits, boxes, per_token, per_token[..., 0], per_token)
+    @classmethod
+    def words_only(cls, word_logits: Tensor, ids: Tensor) -> "Output":
+        """Build the output of a model that has no queries, for (B, T) `ids`."""
+        per_token = word_logits.new_zeros(1, len(ids), 0, ids.shape[1])
+        boxes = word_logits.new_zeros(1, len(ids), 0, 4)
+        return cls(word_logits, boxes, per_token, per_token[..., 0], per_token)

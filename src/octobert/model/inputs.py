@@ -12,8 +12,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
-from octobert.data.tokens import load_tokenizer
-from octobert.hub import load_transformer
+from octobert.data.batches import Batch
+from octobert.hub import load_tokenizer, load_transformer
 from octobert.model.backbone import Backbone
 from octobert.model.layers import Memory, full_precision, padding_bias
 from octobert.settings import ModelSettings, TextSettings
@@ -35,7 +35,7 @@ class ImageTokens(NamedTuple):
 
 
 def cell_boxes(rows: int, columns: int, device: torch.device | None = None) -> Tensor:
-    """The (rows × columns, 4) boxes that tile an image."""
+    """Return the (rows × columns, 4) boxes that tile an image."""
     y, x = (torch.arange(0.5, count, device=device) / count for count in (rows, columns))
     y, x = torch.meshgrid(y, x, indexing="ij")
     sizes = torch.full_like(x, 1 / columns), torch.full_like(y, 1 / rows)
@@ -43,7 +43,7 @@ def cell_boxes(rows: int, columns: int, device: torch.device | None = None) -> T
 
 
 def sine_positions(boxes: Tensor, width: int) -> Tensor:
-    """DETR's 2-D positions: sines and cosines of each cell's far y, then of its far x."""
+    """Compute DETR's 2-D positions: sines and cosines of each cell's far y, then of its far x."""
     corners = (boxes[..., :2] + boxes[..., 2:] / 2).flip(-1)
     periods = 10000 ** (torch.arange(width // 4, device=boxes.device) / (width // 4))
     angles = 2 * math.pi * corners[..., None] / periods
@@ -78,7 +78,7 @@ class ImageEncoder(nn.Module):
         self.norm = nn.LayerNorm(settings.width) if settings.pre_norm else nn.Identity()
 
     def forward(self, images: list[Tensor]) -> ImageTokens:
-        """Each image is pixels (bytes) or cached features (floats).
+        """Encode some images, which are pixels (bytes) or cached features (floats).
 
         On a CPU only images of one shape go through the backbone together, as padding costs time.
         A GPU pays more for a new shape, so there pixels and cells are padded to a few. Either way,
@@ -86,7 +86,7 @@ class ImageEncoder(nn.Module):
         """
         pads = images[0].is_cuda if self.few_shapes is None else self.few_shapes
         if pads := pads and images[0].dtype == torch.uint8:
-            images = self.backbone.together(images) if self.backbone.can_pad else images
+            images = self.backbone.forward_padded(images) if self.backbone.can_pad else images
         states: list[Tensor] = []
         boxes: list[Tensor] = []
         for _, alike in groupby(images, key=lambda image: image.shape):
@@ -97,7 +97,7 @@ class ImageEncoder(nn.Module):
             cells = self.norm(self.project(self._stacked(grids).float()))
             states += cells.flatten(1, 2).unbind()
             boxes += [cell_boxes(cells.shape[1], cells.shape[2], cells.device)] * len(cells)
-        padded, tiles = (pad_sequence(own, batch_first=True) for own in (states, boxes))
+        padded, tiles = (pad_sequence(parts, batch_first=True) for parts in (states, boxes))
         if pads:
             more = 0, 0, 0, -padded.shape[1] % CELL_STEP
             padded, tiles = F.pad(padded, more), F.pad(tiles, more)
@@ -161,16 +161,14 @@ class TextEncoder(nn.Module):
         self.roberta.train(mode and not self.settings.frozen)
         return self
 
-    def read(self, ids: Tensor, attention_mask: Tensor, cached: Tensor | None = None) -> Tensor:
-        """RoBERTa's own (B, T, its width) states."""
-        if cached is not None:
-            return cached.float()
-        # Given a ready bias, transformers does not wait for a GPU to ask if there is any padding.
-        encoded = self.roberta(self.row_of[ids], attention_mask=padding_bias(attention_mask))
-        return encoded.last_hidden_state
-
-    def forward(self, ids: Tensor, attention_mask: Tensor, cached: Tensor | None = None) -> Tensor:
-        states = self.project(self.read(ids, attention_mask, cached))
+    def forward(self, batch: Batch) -> Tensor:
+        """Return (B, T, D) states. RoBERTa is skipped if the batch brings its cached ones."""
+        attention_mask, encoded = batch.attention_mask, batch.text_states
+        if encoded is None:
+            # Given a ready bias, transformers does not wait for a GPU to ask if there is padding.
+            bias = padding_bias(attention_mask)
+            encoded = self.roberta(self.row_of[batch.ids], attention_mask=bias).last_hidden_state
+        states = self.project(encoded.float())
         if reach := self.settings.window:
             padded = F.pad(states * attention_mask[..., None], (0, 0, reach, reach))
             states = states + self.neighbours(padded.unfold(1, 2 * reach + 1, 1).flatten(2))
@@ -180,7 +178,7 @@ class TextEncoder(nn.Module):
 def join(
     cells: ImageTokens, text: Tensor, attention_mask: Tensor, embed_box: BoxEmbedding | None
 ) -> Memory:
-    """The cross-encoder's input: each caption's cells, followed by its tokens."""
+    """Build the cross-encoder's input: each caption's cells, followed by its tokens."""
     image, positions = cells.states, cells.positions
     if embed_box is not None:
         positions = embed_box(cells.boxes)

@@ -22,7 +22,7 @@ class Memory(NamedTuple):
 
 
 def padding_bias(is_real: Tensor) -> Tensor:
-    """(B, S) to an attention bias that hides the padding."""
+    """Turn a (B, S) mask into an attention bias that hides the padding."""
     return torch.where(is_real, 0.0, -torch.inf)[:, None, None, :]
 
 
@@ -36,7 +36,7 @@ def _placed(states: Tensor, positions: Tensor | None) -> Tensor:
 
 
 def attend(query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None, rate: float) -> Tensor:
-    """Scaled dot-product attention. On a CPU the plain formula beats torch's fused kernel."""
+    """Compute scaled dot-product attention. On a CPU the plain formula beats the fused kernel."""
     if rate or query.device.type != "cpu":
         return F.scaled_dot_product_attention(query, key, value, bias, rate)
     scores = (query * query.shape[-1] ** -0.5) @ key.mT
@@ -71,8 +71,7 @@ class Layer(nn.Module):
 
     def __init__(self, settings: ModelSettings, decoder: bool) -> None:
         super().__init__()
-        self.pre_norm, self.dropout_rate = settings.pre_norm, settings.dropout
-        self.drop: Callable[[Tensor, float], Tensor] = F.dropout
+        self.pre_norm, self.dropout = settings.pre_norm, nn.Dropout(settings.dropout)
         self.self_attention = Attention(settings)
         self.self_norm = nn.LayerNorm(settings.width)
         if decoder:
@@ -107,9 +106,6 @@ class Layer(nn.Module):
         # On a matrix the ReLU can work in place, which spares a pass over the widest tensor.
         wide = self.expand(states.flatten(0, 1)).relu_()
         return self.contract(self.dropout(wide)).view_as(states)
-
-    def dropout(self, states: Tensor) -> Tensor:
-        return self.drop(states, self.dropout_rate if self.training else 0.0)
 
     def _residual(self, x: Tensor, norm: nn.Module, block: Callable[[Tensor], Tensor]) -> Tensor:
         if self.pre_norm:

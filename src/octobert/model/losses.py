@@ -14,20 +14,20 @@ from octobert.settings import LossWeights, TrainingSettings
 
 
 def word_loss(output: Output, batch: Batch, row_of: Tensor, counts: Tensor) -> Tensor:
-    """MLM: the cross-entropy of the hidden tokens."""
+    """Compute the cross-entropy of the masked tokens (MLM)."""
     total = F.cross_entropy(output.word_logits, row_of[batch.labels], reduction="sum")
     return total / counts[0].clamp(min=1)
 
 
 def position_loss(output: Output, targets: Tensor, no_object_weight: float) -> Tensor:
-    """A matched query pays for each token of its box; any other pays for not saying "no object"."""
+    """Make a matched query point at each token of its box, and any other say "no object"."""
     on_tokens = -torch.where(targets, output.token_log_probs, 0).sum(dim=-1)
     on_nothing = -no_object_weight * output.no_object_log_probs
     return torch.where(targets.any(dim=-1), on_tokens, on_nothing).sum()
 
 
 def contrastive_loss(logits: Tensor, targets: Tensor, attention_mask: Tensor) -> Tensor:
-    """The mean of object-to-token and token-to-object InfoNCE, within each caption."""
+    """Average object-to-token and token-to-object InfoNCE, within each caption."""
 
     def info_nce(logits: Tensor, dim: int) -> Tensor:
         positives = torch.where(targets, logits.log_softmax(dim), 0).sum(dim)
@@ -38,15 +38,15 @@ def contrastive_loss(logits: Tensor, targets: Tensor, attention_mask: Tensor) ->
 
 
 def count_targets(batches: list[Batch]) -> Tensor:
-    """The hidden tokens and the gold boxes in some batches."""
+    """Count the masked tokens and the gold boxes in some batches."""
     tokens, boxes = sum(len(b.labels) for b in batches), sum(sum(b.box_counts) for b in batches)
     return torch.tensor([tokens, boxes], dtype=torch.float32)
 
 
-def losses(
+def compute_losses(
     output: Output, batch: Batch, row_of: Tensor, settings: TrainingSettings, counts: Tensor
 ) -> dict[str, Tensor]:
-    """Unweighted losses. The last four are summed over the object decoder's layers.
+    """Compute the unweighted losses. The last four are summed over the object decoder's layers.
 
     `counts` is `count_targets` of the *global* batch, so the losses of its parts add up to the loss
     of the whole. `row_of` is the word head's.
@@ -69,5 +69,5 @@ def losses(
 
 
 def weighted_sum(named: dict[str, Tensor], weights: LossWeights) -> Tensor:
-    """A loss that `weights` does not name, such as a subclass's own, counts as it is."""
+    """Add up the losses. One that `weights` does not name, such as a subclass's, has weight 1."""
     return torch.stack([dict(weights).get(name, 1) * loss for name, loss in named.items()]).sum()

@@ -26,13 +26,13 @@ class Matches(NamedTuple):
 
 
 def giou_cxcywh(first: Tensor, second: Tensor) -> Tensor:
-    """Generalised IoU of (…, N, 4) and (…, M, 4) boxes: (…, N, M)."""
+    """Compute the (…, N, M) generalised IoU of (…, N, 4) and (…, M, 4) boxes."""
     return generalized_box_iou(*(box_convert(b, "cxcywh", "xyxy") for b in (first, second)))
 
 
 @torch.no_grad()
 def matching_cost(output: Output, batch: Batch, weights: LossWeights) -> Tensor:
-    """(L, B, Q, G): 5 L1 − 2 GIoU − the probability on the box's tokens, at the paper's weights."""
+    """Return (L, B, Q, G) costs: in the paper, 5 L1 − 2 GIoU − the probability on its tokens."""
     gold = batch.boxes.expand(len(output.boxes), -1, -1, -1)
     distance = (output.boxes[..., None, :] - gold[..., None, :, :]).abs().sum(dim=-1)
     pointing = output.token_log_probs.exp() @ batch.box_tokens.mT.float()
@@ -41,7 +41,7 @@ def matching_cost(output: Output, batch: Batch, weights: LossWeights) -> Tensor:
 
 
 def match(cost: Tensor, box_counts: list[int]) -> Matches:
-    """The cheapest one-to-one assignment in each layer and caption.
+    """Find the cheapest one-to-one assignment in each layer and caption.
 
     All costs reach the host in one copy. Boxes beyond the number of queries go unmatched.
     """

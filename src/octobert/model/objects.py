@@ -17,14 +17,14 @@ COVER_SPREAD = 0.5
 
 
 def nearness(anchors: Tensor, cells: Tensor) -> Tensor:
-    """(B, Q, C) log-Gaussians around the anchor boxes, each as wide as its box plus a cell."""
+    """Compute (B, Q, C) log-Gaussians around the anchors, each as wide as its box plus a cell."""
     anchors, cells = anchors[:, :, None], cells[:, None]
     offsets = (cells[..., :2] - anchors[..., :2]) / (anchors[..., 2:] + cells[..., 2:])
     return -offsets.square().sum(dim=-1) / 2
 
 
 def box_of_cells(weights: Tensor, cells: Tensor) -> Tensor:
-    """The (B, Q, 4) boxes with the mean and variance of (B, Q, C) distributions over the cells.
+    """Fit (B, Q, 4) boxes to the mean and variance of (B, Q, C) distributions over the cells.
 
     A uniform distribution of width w has variance w² / 12, so equal weights on a rectangle of
     cells give back that rectangle.
@@ -61,7 +61,7 @@ class ObjectDecoder(nn.Module):
             nn.init.zeros_(last.bias)
 
     def forward(self, memory: Memory, cells: Tensor) -> tuple[Tensor, Tensor]:
-        """Every layer's (L, B, Q, D) object embeddings and (L, B, Q, 4) boxes.
+        """Return every layer's (L, B, Q, D) object embeddings and (L, B, Q, 4) boxes.
 
         `cells` are the boxes of the memory's first states, which are the image's.
         """
@@ -102,6 +102,6 @@ class ObjectDecoder(nn.Module):
 
 
 def _first_anchors(count: int) -> Tensor:
-    """Boxes from coarse to fine: the whole image, then grids of 2×2, 3×3 and so on."""
+    """List boxes from coarse to fine: the whole image, then grids of 2×2, 3×3 and so on."""
     sides = range(1, math.ceil((3 * count) ** (1 / 3)) + 1)
     return torch.cat([cell_boxes(side, side) for side in sides])[:count].clamp(max=0.9)

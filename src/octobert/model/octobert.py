@@ -10,7 +10,7 @@ from octobert.model.base import Model, as_corners
 from octobert.model.heads import ContrastiveHead, Output, PositionHead, WordHead
 from octobert.model.inputs import ImageEncoder, ImageTokens, TextEncoder, join
 from octobert.model.layers import Memory, padding_bias, stack
-from octobert.model.losses import losses
+from octobert.model.losses import compute_losses
 from octobert.model.objects import ObjectDecoder
 from octobert.settings import BoxRule, ModelSettings, TrainingSettings
 
@@ -19,33 +19,33 @@ MIN_ON_MASK = 0.1
 MIN_SCORE, MIN_OF_BEST, MAX_OVERLAP = 0.05, 0.8, 0.5  # docs/departures.md says how they were chosen
 
 
-def box_scores(output: Output, row: int, hidden: Tensor) -> Tensor:
-    """(Q,) how surely each query is an object, times how much it points at a `hidden` token.
+def box_scores(output: Output, row: int, masked: Tensor) -> Tensor:
+    """Score each query: how surely it is an object, times how much it points at a mask.
 
     A query shares its probability among its phrase's tokens, so the likeliest token counts as 1.
     """
     on_tokens = output.token_log_probs[-1, row]
-    pointing = on_tokens[:, hidden].amax(dim=-1) - on_tokens.amax(dim=-1)
+    pointing = on_tokens[:, masked].amax(dim=-1) - on_tokens.amax(dim=-1)
     return (1 - output.no_object_log_probs[-1, row].exp()) * pointing.exp()
 
 
-def select_queries(output: Output, row: int, hidden: Tensor, rule: BoxRule = "paper") -> Tensor:
-    """The queries whose boxes answer for the `hidden` token positions.
+def select_queries(output: Output, row: int, masked: Tensor, rule: BoxRule = "paper") -> Tensor:
+    """Choose the queries whose boxes answer for the `masked` token positions.
 
     The paper (appendix B.1) takes all confident queries that point at one. `suppressed` takes those
     that score nearly as well as the best, less any that overlaps a better one.
     """
     if rule == "paper":
         confident = output.no_object_log_probs[-1, row].exp() < MAX_NO_OBJECT
-        pointing = (output.token_log_probs[-1, row][:, hidden].exp() > MIN_ON_MASK).any(dim=-1)
+        pointing = (output.token_log_probs[-1, row][:, masked].exp() > MIN_ON_MASK).any(dim=-1)
         return (confident & pointing).nonzero()[:, 0]
-    scores = box_scores(output, row, hidden)
+    scores = box_scores(output, row, masked)
     kept = nms(torch.tensor(as_corners(output.boxes[-1, row])).to(scores), scores, MAX_OVERLAP)
     return kept[scores[kept] >= max(MIN_SCORE, MIN_OF_BEST * float(scores.max()))]
 
 
-def select_boxes(output: Output, row: int, hidden: Tensor, rule: BoxRule = "paper") -> list[Box]:
-    return as_corners(output.boxes[-1, row, select_queries(output, row, hidden, rule)])
+def select_boxes(output: Output, row: int, masked: Tensor, rule: BoxRule = "paper") -> list[Box]:
+    return as_corners(output.boxes[-1, row, select_queries(output, row, masked, rule)])
 
 
 class OctoBERT(Model):
@@ -67,7 +67,7 @@ class OctoBERT(Model):
 
     def forward(self, batch: Batch) -> Output:
         cells = self.image_encoder(batch.images).for_captions(batch.image_of)
-        tokens = self.text_encoder(batch.ids, batch.attention_mask, batch.text_states)
+        tokens = self.text_encoder(batch)
         joint = self.encode(cells, tokens, batch.attention_mask)
         objects, boxes = self.object_decoder(joint, cells.boxes)
 
@@ -77,14 +77,12 @@ class OctoBERT(Model):
             text = layer(text, bias=padding_bias(batch.attention_mask), memory=seen_objects)
         text = self.text_norm(text)
 
-        words = self.word_head(
-            text.flatten(0, 1)[batch.masked_positions], batch, self.settings.text
-        )
+        words = self.word_head(text, batch)
         on_tokens, on_nothing = self.position_head(objects, text, batch.attention_mask)
         return Output(words, boxes, on_tokens, on_nothing, self.contrastive_head(objects, text))
 
     def encode(self, cells: ImageTokens, text: Tensor, attention_mask: Tensor) -> Memory:
-        """The cross-encoder: self-attention over the image's cells followed by the tokens."""
+        """Run the cross-encoder: self-attention over the image's cells followed by the tokens."""
         embed_box = self.object_decoder.embed_box if self.settings.anchored else None
         states, positions, bias = join(cells, text, attention_mask, embed_box)
         for layer in self.cross_encoder:
@@ -94,7 +92,7 @@ class OctoBERT(Model):
     def losses(
         self, output: Output, batch: Batch, settings: TrainingSettings, counts: Tensor
     ) -> dict[str, Tensor]:
-        return losses(output, batch, self.word_head.row_of, settings, counts)
+        return compute_losses(output, batch, self.word_head.row_of, settings, counts)
 
     def boxes_at(self, output: Output, row: int, positions: Tensor) -> list[Box]:
         return select_boxes(output, row, positions, self.settings.box_rule)

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from tqdm import tqdm
 
-from octobert.cache import cached
+from octobert.cache import cache_key, cached
 from octobert.data.images import View, cut
 from octobert.data.photographs import open_image
 from octobert.data.records import Box, Caption, Picture, content_hash, enclosing
@@ -23,7 +23,6 @@ from octobert.data.words import word_list, words_in
 from octobert.hub import revision_of
 from octobert.model.backbone import Backbone
 from octobert.settings import NamingSettings
-from octobert.storage import fingerprint
 
 RELATIONAL = re.compile(
     r"\b(below|above|between|not|behind|under|underneath|next to"
@@ -103,7 +102,9 @@ def region_features(
     shards = []
     for start in tqdm(range(0, len(referents), SHARD), "Region features", leave=False, delay=3):
         shard = referents[start : start + SHARD]
-        key = fingerprint(made_by, [(content_hash(r.picture), r.box) for r in shard])
+        key = cache_key(
+            made_by, [(content_hash(r.picture), r.box) for r in shard], code=[region_features]
+        )
         shards.append(cached(folder / "crops" / f"{key}.npy", partial(pool, shard)))
     positions = [position_features(referent) for referent in referents]
     return np.hstack([np.concatenate(shards), positions], dtype=np.float32)

@@ -19,8 +19,8 @@ from octobert.naming.regions import (
     region_features,
 )
 from octobert.naming.vectors import Vectors, embedding_vectors, read_vectors, spacy_vectors
-from octobert.pipeline.data import StudyData
-from octobert.pipeline.profiles import Profile
+from octobert.pipeline.study import Study
+from octobert.settings import Profile
 
 IRREGULAR = {"man": "men", "woman": "women", "child": "children", "person": "people"}
 
@@ -64,7 +64,7 @@ class Task:
         )
 
 
-def build_task(study: StudyData) -> Task:
+def build_task(study: Study) -> Task:
     """Build the task on ReferIt if `naming.referit` is set, and else on the study's corpus."""
     settings = study.profile.naming
     found = read_referit(settings.referit) if settings.referit else referents_of(study.captions)

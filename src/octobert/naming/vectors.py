@@ -20,9 +20,8 @@ from zipfile import BadZipFile, ZipFile
 import numpy as np
 from numpy.typing import NDArray
 
-from octobert.data.tokens import load_tokenizer
 from octobert.errors import InputError, located
-from octobert.hub import load_transformer
+from octobert.hub import load_tokenizer, load_transformer
 from octobert.storage import expand_path
 
 Vectors = dict[str, NDArray[np.float32]]

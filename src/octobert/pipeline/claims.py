@@ -38,7 +38,7 @@ def read_effects(folder: str | Path) -> pd.DataFrame:
 
 
 def add_effects(new: pd.DataFrame, folder: str | Path) -> None:
-    """Single seeds add up. A claim starts afresh under other settings, or if a row pools seeds."""
+    """Store effects. Single seeds add up, unless the key has changed or a row pools seeds."""
     folder, new = Path(folder), new.assign(format=FORMAT, seeds=new.get("seeds", 1))
     old = read_effects(folder)
     singles = new[new["seeds"] == 1]
@@ -51,14 +51,14 @@ def add_effects(new: pd.DataFrame, folder: str | Path) -> None:
 
 
 def judge(low: float, high: float, direction: str, threshold: float) -> str:
-    """On which side of the threshold the whole interval lies, if on either."""
+    """Say on which side of the threshold the whole interval lies, if on either."""
     if low > threshold or high < threshold:
         return "holds" if (low > threshold) == (direction == "above") else "does not hold"
     return "inconclusive"
 
 
 def scorecard(effects: pd.DataFrame) -> pd.DataFrame:
-    """Every claim, with its mean effect over the `seeds`, its interval and its `verdict`.
+    """Give every claim its mean effect over the `seeds`, its interval and its `verdict`.
 
     Seeds that were run one by one must all agree: the interval spans theirs. A claim that was not
     measured has 0 seeds.

@@ -14,12 +14,18 @@ from jupyter_core.utils import run_sync
 from nbclient.exceptions import DeadKernelError
 
 from octobert.errors import NotRecorded, OctobertError
+from octobert.pipeline.profiles import profile_file
+from octobert.pipeline.study import Study
 from octobert.training.distributed import stop_requests, stop_resumably
 
 WINDOWS = sys.platform == "win32"
 
 
-def execute(notebook: Path, target: Path, parameters: dict[str, Any]) -> None:
+def execute(notebook: Path, target: Path, study: Study, **parameters: Any) -> None:
+    """Run a notebook on a study, and write it with its outputs to `target`."""
+    parameters |= {"profile": str(profile_file(study.profile, study.cache)), "out": str(study.out)}
+    parameters["data"] = study.data and str(study.data)
+    target.parent.mkdir(parents=True, exist_ok=True)
     try:
         _run_in_kernel(notebook, target, parameters)
     except papermill.PapermillExecutionError as error:
@@ -37,7 +43,7 @@ def execute(notebook: Path, target: Path, parameters: dict[str, Any]) -> None:
 
 
 def _run_in_kernel(notebook: Path, target: Path, parameters: dict[str, Any]) -> None:
-    """Ctrl-C and SIGTERM interrupt the cell. papermill itself would kill it within 5 seconds."""
+    """Run papermill so that Ctrl-C and SIGTERM interrupt the cell. It would kill the kernel."""
     # papermill passes both paths through str.format.
     paths = (str(path).replace("{", "{{").replace("}", "}}") for path in (notebook, target))
 
@@ -51,8 +57,8 @@ def _run_in_kernel(notebook: Path, target: Path, parameters: dict[str, Any]) -> 
     with TemporaryDirectory(dir="/tmp" if long else None) as private:
         # The kernel listens there, and on no TCP port, if the system has such sockets.
         transport, ip = ("tcp", "127.0.0.1") if WINDOWS else ("ipc", f"{private}/kernel")
-        own = KernelSpecManager(kernel_dirs=[])  # this Python, whatever else is called python3
-        kernel = AsyncKernelManager(transport=transport, ip=ip, kernel_spec_manager=own)
+        specs = KernelSpecManager(kernel_dirs=[])  # this Python, whatever else is called python3
+        kernel = AsyncKernelManager(transport=transport, ip=ip, kernel_spec_manager=specs)
         with stop_requests(interrupt) as stopped:
             try:
                 papermill.execute_notebook(

@@ -16,17 +16,17 @@ CLUSTERS = ["seed", "word", "image"]
 
 
 def seed_interval(values: ArrayLike, margin: float = np.nan) -> pd.Series:
-    """The mean of one value for each seed. Student's interval over them joins, in quadrature, the
+    """Average one value for each seed. Student's interval over them joins, in quadrature, the
     `margin` that the choice of tests gives. With neither there is no interval.
     """
-    own = pd.Series(values, dtype=float).dropna()
-    margins = pd.Series([margin, stats.t.ppf(0.975, len(own) - 1) * own.sem()])
-    half = np.sqrt((margins**2).sum(min_count=1))
-    return pd.Series({"value": own.mean(), "low": own.mean() - half, "high": own.mean() + half})
+    seeds = pd.Series(values, dtype=float).dropna()
+    margins = pd.Series([margin, stats.t.ppf(0.975, len(seeds) - 1) * seeds.sem()])
+    mean, half = seeds.mean(), np.sqrt((margins**2).sum(min_count=1))
+    return pd.Series({"value": mean, "low": mean - half, "high": mean + half})
 
 
 def shared_seeds(*sides: pd.DataFrame) -> list[pd.DataFrame]:
-    """Each side's outcomes in the seeds that all of them have."""
+    """Keep each side's outcomes in the seeds that all of them have."""
     seeds = set.intersection(*(set(side["seed"]) for side in sides))
     return [side[side["seed"].isin(seeds)] for side in sides]
 
@@ -34,7 +34,7 @@ def shared_seeds(*sides: pd.DataFrame) -> list[pd.DataFrame]:
 def estimate(
     outcomes: pd.DataFrame, less: pd.DataFrame | None = None, columns: Sequence[str] = ()
 ) -> pd.DataFrame:
-    """Each metric's `value`, `low` and `high`, or those of the paired difference from `less`.
+    """Return each metric's `value`, `low` and `high`, or those of its difference from `less`.
 
     The metrics are GOVA's, or else the means of some `columns`. A column `weight` is honoured.
     A difference uses the seeds that both sides have.
@@ -66,7 +66,7 @@ def estimate(
 def _linearised(
     outcomes: pd.DataFrame, columns: Sequence[str]
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Each seed's metrics, and each row's share in the error of their mean."""
+    """Return each seed's metrics, and each row's share in the error of their mean."""
     outcomes = outcomes.set_index(CLUSTERS)
     items = outcomes[list(columns)].astype(float) if columns else item_metrics(outcomes)
     weight = outcomes["weight"] if "weight" in outcomes else pd.Series(1.0, outcomes.index)

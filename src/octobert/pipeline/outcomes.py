@@ -14,10 +14,10 @@ import pandas as pd
 from pydantic import BaseModel
 
 from octobert.errors import InputError
-from octobert.storage import RECORDED, atomic, read_json
+from octobert.storage import RECORDED, atomic, read_json, write_text
 
 DECIMALS = 4
-TEXT = dict.fromkeys(["word", "taught", "image", "id", "guess"], str)
+TEXT = dict.fromkeys(["row", "word", "taught", "image", "id", "guess"], str)
 
 
 class Origin(BaseModel):
@@ -26,9 +26,10 @@ class Origin(BaseModel):
     settings: str  # a name for the settings that the table depends on
     corpus: str  # and for the captions, boxes and photographs
     weights: str | None  # and for the trained model, if it is of one
+    key: str | None = None  # of all that made it, the code included
     commit: str | None
     processor: str
-    seconds: int  # with any training that it had to wait for
+    seconds: int
 
 
 def outcome_file(folder: Path, experiment: str, model: str, seed: int) -> Path:
@@ -36,7 +37,7 @@ def outcome_file(folder: Path, experiment: str, model: str, seed: int) -> Path:
 
 
 def origin_of(path: Path) -> Origin | None:
-    """None if the run has not been recorded."""
+    """Read what made an outcome. Return None if it has not been recorded."""
     beside = _origin_file(path)
     return read_json(beside, Origin) if beside.exists() and path.exists() else None
 
@@ -46,8 +47,7 @@ def write_outcome(path: Path, table: pd.DataFrame, origin: Origin) -> None:
     decimals = {name: DECIMALS for name in table if not name.endswith("rate")}
     with atomic(path) as scratch:
         table.round(decimals).to_csv(scratch, index=False, float_format="%.10g")
-    with atomic(_origin_file(path)) as scratch:
-        scratch.write_text(origin.model_dump_json(indent=1) + "\n", encoding="utf-8")
+    write_text(_origin_file(path), origin.model_dump_json(indent=1) + "\n")
 
 
 def copy_outcome(source: Path, target: Path) -> None:
@@ -64,12 +64,12 @@ def read_outcomes(
     seeds: Collection[int] | None = None,
     folder: str | Path = RECORDED,
 ) -> pd.DataFrame:
-    """All runs of an experiment in one table, by default those recorded on photographs.
+    """Read all runs of an experiment into one table, by default those recorded on photographs.
 
     A row has its run's `model` and `seed`. A test's row also has its `id`, `word`, `image` and
     `word_class`. docs/outcomes.md lists the experiments and their columns.
     """
-    folder = Path(folder)
+    folder = Path(folder).expanduser()
     known = sorted(path.name for path in folder.glob("*") if path.is_dir())
     if experiment not in known and models is None:
         raise InputError(f"{folder}: has no experiment {experiment!r}. It has {', '.join(known)}.")

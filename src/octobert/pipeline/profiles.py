@@ -1,81 +1,21 @@
-"""Profiles: the settings of a whole study, and the YAML files and overrides that give them."""
+"""Reading a profile: its YAML file, those that it extends, and overrides."""
 
 import re
-import runpy
 from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Any
 
 import yaml
-from pydantic import Field, StringConstraints, model_validator
 
+from octobert.code_hash import run_source
 from octobert.data.readers.tables import read_word_list
 from octobert.errors import InputError
-from octobert.settings import (
-    BaselineSettings,
-    ExperimentSettings,
-    FastMappingSettings,
-    FewShotSettings,
-    File,
-    GovaSettings,
-    ModelSettings,
-    NamingSettings,
-    PredictorSettings,
-    RuntimeSettings,
-    Seed,
-    Settings,
-    TrainingSettings,
-    VariantSettings,
-    WorldSettings,
-)
-from octobert.storage import ROOT, atomic, beside, read_text, validated
+from octobert.settings import Profile, merge
+from octobert.storage import PHOTOGRAPHS, ROOT, beside, fingerprint, read_text, validated
 
+VARIANTS_FILE = ROOT / "params" / "variants.yml"
 WORD_LISTS = {"gova": ("seen", "unseen", "tuning"), "naming": ("names", "hypernyms")}
-
-
-class Profile(Settings):
-    name: Annotated[str, StringConstraints(pattern=r"^[^./\\][^/\\]*$")]  # it names folders
-    seed: Seed
-    seeds: Annotated[list[Seed], Field(max_length=100)] = []
-    plugins: list[File] = []
-    variants: dict[
-        Annotated[str, StringConstraints(pattern=r"^[a-z0-9][\w-]{0,39}$")], VariantSettings
-    ] = {}
-    world: WorldSettings | None
-    checkpoint: str | None
-    gova: GovaSettings
-    model: ModelSettings
-    training: TrainingSettings
-    runtime: RuntimeSettings
-    experiments: ExperimentSettings
-    baselines: BaselineSettings
-    few_shot: FewShotSettings
-    predictors: PredictorSettings
-    naming: NamingSettings
-    fast_mapping: FastMappingSettings
-
-    @model_validator(mode="after")
-    def _can_tune(self) -> Self:
-        if len(self.few_shot.rates) * len(self.few_shot.mask_rates) > 1 and not self.gova.tuning:
-            raise ValueError("choosing among few_shot.rates or mask_rates needs gova.tuning words")
-        if len(set(self.seeds)) < len(self.seeds):
-            raise ValueError("seeds: each may be given once")
-        return self
-
-    def changed(self, overrides: Mapping[str, Any]) -> "Profile":
-        """This profile with nested or dotted overrides merged in."""
-        return validated(Profile, merge(self.model_dump(), overrides), f"profile {self.name}")
-
-    def shareable(self, sections: set[str] | None = None) -> dict[str, Any]:
-        """The settings with files by name alone: where they lie is no part of a result."""
-        return map_leaves(self.model_dump(include=sections), without_folder)
-
-    def save(self, path: str | Path) -> None:
-        """Write every setting, overrides included, as a profile that `load_profile` reads back."""
-        with atomic(path) as scratch:
-            settings = self.model_dump(mode="json")
-            scratch.write_text(yaml.safe_dump(settings, sort_keys=False), encoding="utf-8")
 
 
 def map_leaves(settings: Any, change: Callable[[Any], Any]) -> Any:
@@ -91,33 +31,19 @@ def without_folder(setting: Any) -> Any:
     return Path(setting).name if local else setting
 
 
-def merge(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
-    """Merge nested mappings. The key `a.b` is short for `a: {b: …}`."""
-    merged = dict(base)
-    for dotted, value in overrides.items():
-        key, _, rest = str(dotted).strip().lower().partition(".")
-        if rest:
-            value = {rest: value}
-        if isinstance(value, Mapping):
-            below = merged.get(key)
-            value = merge(below if isinstance(below, Mapping) else {}, value)
-        merged[key] = value
-    return merged
-
-
 def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
-    """Overrides from `KEY=VALUE` strings, with values in YAML."""
+    """Parse `KEY=VALUE` strings into overrides, with values in YAML."""
     overrides: dict[str, Any] = {}
     for assignment in assignments:
         key, equals, value = assignment.partition("=")
         if not equals:
             raise InputError(f"--set {assignment}: write KEY=VALUE, such as training.steps=100")
-        overrides = merge(overrides, {key.strip(): _parse_yaml(value, f"--set {assignment}")})
+        overrides = merge(overrides, {key.strip(): parse_yaml(value, f"--set {assignment}")})
     return overrides
 
 
 def load_profile(profile: str | Path, overrides: Mapping[str, Any] | None = None) -> Profile:
-    """A profile of `params/` by name, or any YAML file by path."""
+    """Load a profile of `params/` by name, or any YAML file by path."""
     if not isinstance(overrides, Mapping | None):
         raise InputError(f"overrides must be a mapping of settings, not {overrides!r}")
     path = _locate(str(profile), Path())
@@ -129,14 +55,14 @@ def load_profile(profile: str | Path, overrides: Mapping[str, Any] | None = None
 
 @cache
 def _run_plugin(path: Path, text: str) -> None:
-    """A user's Python file, once for each of its versions."""
-    runpy.run_path(str(path))
+    """Run a user's Python file, once for each of its versions."""
+    run_source(text, str(path), {"__name__": "<run_path>", "__file__": str(path)})
 
 
 def _locate(profile: str, folder: Path) -> Path:
     if profile.lower().endswith((".yml", ".yaml")):
-        return (folder / profile).resolve()
-    known = {path.stem: path for path in sorted((ROOT / "params").glob("*.yml"))}
+        return (folder / Path(profile).expanduser()).resolve()
+    known = {path.stem: path for path in sorted({*ROOT.glob("params/*.yml")} - {VARIANTS_FILE})}
     if profile.lower() not in known:
         raise InputError(f"No profile {profile!r}. Give a .yml file or one of {', '.join(known)}.")
     return known[profile.lower()]
@@ -145,7 +71,7 @@ def _locate(profile: str, folder: Path) -> Path:
 def _read_profile(path: Path, descendants: tuple[Path, ...]) -> dict[str, Any]:
     if path in descendants:
         raise InputError(f"{path}: the profile extends itself")
-    settings = _parse_yaml(read_text(path), str(path))
+    settings = parse_yaml(read_text(path), str(path))
     if not isinstance(settings, dict):
         raise InputError(f"{path}: a profile is a mapping of settings, such as `extends: demo`")
     settings = _with_lists(settings, path)
@@ -162,7 +88,7 @@ def _read_profile(path: Path, descendants: tuple[Path, ...]) -> dict[str, Any]:
 
 
 def _with_lists(settings: Mapping[str, Any], source: Path) -> dict[str, Any]:
-    """Plugins, and word lists that are files, are looked for beside the profile that names them."""
+    """Resolve plugins, and word lists that are files, beside the profile that names them."""
     merged = merge({}, settings)
     if isinstance(merged.get("plugins"), list):
         merged["plugins"] = [beside(source, str(name)).resolve() for name in merged["plugins"]]
@@ -181,22 +107,24 @@ class _Loader(yaml.SafeLoader):
     }
 
     def construct_sequence(self, node: yaml.SequenceNode, deep: bool = False) -> list[Any]:
-        """In a list of words, PyYAML would read null, no and off as something else."""
+        """Keep null, no and off as words in a list."""
         for item in node.value:
             if item.tag.endswith((":null", ":bool")):
                 item.tag = "tag:yaml.org,2002:str"
         return super().construct_sequence(node, deep)
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        """PyYAML would let a second `training:` silently replace the first."""
+        """Keep keys such as 010 as text, and refuse one that would replace an earlier one."""
         names = [str(key.value).lower() for key, _ in node.value]
         for place, (key, _) in enumerate(node.value):
+            if not key.tag.endswith((":merge", ":map", ":seq")):
+                key.tag = "tag:yaml.org,2002:str"
             if names[place] in names[:place]:
                 raise yaml.MarkedYAMLError(None, None, f"{key.value} is set twice", key.start_mark)
         return super().construct_mapping(node, deep)
 
 
-def _parse_yaml(text: str, source: str) -> Any:
+def parse_yaml(text: str, source: str) -> Any:
     try:
         return yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
@@ -204,3 +132,34 @@ def _parse_yaml(text: str, source: str) -> Any:
         raise InputError(f"{source}, line {line}: {error.problem}") from error
     except yaml.YAMLError as error:
         raise InputError(f"{source}: {error}") from error
+
+
+def check_recorded(profile: Profile, allowed: bool) -> None:
+    """Refuse a profile without data, unless it differs from the recorded one in analysis alone."""
+    if not allowed or profile.name != PHOTOGRAPHS:
+        raise InputError(
+            f"The {profile.name} profile needs --data: Flickr30K Entities, or your own"
+        )
+    recorded, free = load_profile(PHOTOGRAPHS), {"seed", "seeds", "runtime", "predictors"}
+    ours, theirs = (_dotted(side.model_dump(exclude=free)) for side in (profile, recorded))
+    changed = sorted(name for name in ours | theirs if ours.get(name) != theirs.get(name))
+    changed += [f"seed {s}" for s in profile.seeds or [profile.seed] if s not in recorded.seeds]
+    if changed:
+        raise InputError(
+            f"The recorded runs of {PHOTOGRAPHS} did not have this setting: {', '.join(changed)}. "
+            "Give --data, and they are trained anew."
+        )
+
+
+def _dotted(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for name, value in settings.items():
+        nested = isinstance(value, dict)
+        flat |= _dotted(value, f"{prefix}{name}.") if nested else {prefix + name: value}
+    return flat
+
+
+def profile_file(profile: Profile, folder: Path) -> Path:
+    """Write the settings in force, overrides included, where another process can load them."""
+    profile.save(path := folder / f"profile-{fingerprint(profile)}.yml")
+    return path

@@ -1,150 +1,74 @@
-"""The models that the paper compares. Each is its profile with a few settings changed.
+"""The models that a study compares: those of `params/variants.yml`, and a profile's own."""
 
-All but the language model read the same batches with the same masks, at the same rates. The short
-ones stop early, and are compared with the main pair's snapshots of that step.
-"""
+import csv
+import re
+from functools import cache
+from typing import Any
 
-from collections.abc import Callable
-from functools import reduce
-from typing import Any, NamedTuple
-
-import numpy as np
+from jinja2 import StrictUndefined, TemplateError
+from jinja2.sandbox import SandboxedEnvironment
 
 from octobert.errors import InputError, located
-from octobert.pipeline.profiles import Profile, merge
+from octobert.hub import load_tokenizer
+from octobert.model.backbone import check_backbone
+from octobert.pipeline.profiles import VARIANTS_FILE, map_leaves, parse_yaml
+from octobert.settings import Profile, VariantSettings, merge
+from octobert.storage import ROOT, read_text
 
-Changes = dict[str, Any]
-
-
-def acquisition_steps(profile: Profile) -> list[int]:
-    """The log-spaced steps at which single words are tracked."""
-    last = profile.training.step_at(profile.experiments.short)
-    steps = np.geomspace(last, 1, profile.experiments.acquisition_steps)
-    return sorted({round(step) for step in steps})
-
-
-def _tracked(profile: Profile) -> Changes:
-    return {"training.snapshots": [s / profile.training.steps for s in acquisition_steps(profile)]}
-
-
-def _whole(profile: Profile) -> Changes:
-    shares = {*profile.training.snapshots, *_tracked(profile)["training.snapshots"]}
-    return {"training.snapshots": sorted(shares)}
-
-
-def _short(profile: Profile) -> Changes:
-    return {"training.stop": profile.experiments.short, "training.snapshots": []}
-
-
-def _rounds(first: int, rounds: int) -> Changes:
-    return {"steps": first * 2 ** (rounds - 1), "rounds": rounds, "drops": [], "snapshots": []}
-
-
-def _tuning(profile: Profile) -> Changes:
-    own = profile.experiments
-    return {
-        "training": _rounds(own.fine_tune_steps, own.fine_tune_rounds),
-        "training.rate": own.fine_tune_rate or profile.training.rate,
-        "runtime.validate_every": max(own.fine_tune_steps // 2, 1),  # enough to draw its curve
-    }
-
-
-def _one_stack(profile: Profile) -> Changes:
-    """All layers in the cross-encoder. Wider feed-forward nets make up for lost cross-attention."""
-    model = profile.model
-    decoders = model.object_layers + model.text_layers
-    depth = model.encoder_layers + decoders
-    # An attention has 4 × width² weights, and a feed-forward unit has 2 × width.
-    wider = model.feed_forward + round(2 * model.width * decoders / depth)
-    return {"model": {"encoder_layers": depth, "feed_forward": wider}}
-
-
-def _no_init(profile: Profile) -> Changes:
-    """Random layers cannot be cached, so a profile may give this variant fewer of them."""
-    layers = profile.experiments.without_init_layers
-    text: Changes = {"pretrained": False, "frozen": False, "trained_layers": None}
-    return {"model.text": text | ({} if layers is None else {"layers": layers})}
-
-
-def _regions(profile: Profile) -> Changes:
-    return {"model": {"architecture": "regions", "detector": profile.baselines.detector}}
-
-
-def _language_model(profile: Profile) -> Changes:
-    own = profile.baselines.language_model
-    text = {"pretrained": True, "frozen": False, "window": 0}
-    text |= own.model_dump(include={"name", "layers", "trained_layers"})
-    schedule = {"warmup": 0.1, "text_warmup": 0.1, "decay": 0.9, **_rounds(own.steps, own.rounds)}
-    training = {"optimiser": "adamw", "text_rate": own.rate, "weight_decay": 0.01, **schedule}
-    return {
-        "model": {"architecture": "language", "vocabulary": "tokenizer", "text": text},
-        "training": training | own.model_dump(include={"batch_size", "rate"}),
-        "training.captions_per_image": 1,
-    }
-
-
-NO_G: Changes = {"training.weights": {"position": 0, "contrastive": 0}}
-NO_MLM: Changes = {"training": {"weights.mlm": 0, "mask_groundable": 0, "mask_other": 0}}
-FUSION, TEXT = ({"model.architecture": name} for name in ("fusion", "text"))
-
-
-class Variant(NamedTuple):
-    label: str
-    colour: str  # of the figures' palette
-    meaning: str
-    changes: list[Changes | Callable[[Profile], Changes]]
-    parent: str | None = None  # the variant whose weights it starts from
-
-
-# fmt: off
-TABLE = {
-    "octobert": Variant("OctoBERT", "blue",
-        "the full model", [_whole]),
-    "without-g": Variant("OctoBERT w/o G", "orange",
-        "no grounding losses", [_whole, NO_G]),
-    "without-g-ft": Variant("OctoBERT w/o G (FT)", "orange",
-        "without-g, then fine-tuned with all losses", [_tuning], "without-g"),
-    "without-init": Variant("OctoBERT w/o Init", "green",
-        "a text encoder that starts random", [_short, _no_init]),
-    "without-init-g": Variant("OctoBERT w/o Init, w/o G", "green",
-        "both of those", [_short, _no_init, NO_G]),
-    "without-init-g-ft": Variant("OctoBERT w/o Init, w/o G (FT)", "green",
-        "without-init-g, then fine-tuned with all losses", [_tuning, _no_init], "without-init-g"),
-    "without-o": Variant("OctoBERT w/o O", "pink",
-        "no decoders: one deep cross-encoder, and MLM alone", [_short, _one_stack, FUSION]),
-    "text-only": Variant("Text-only", "black",
-        "without-o without the image", [_short, _tracked, _one_stack, TEXT]),
-    "localiser": Variant("Localiser alone", "red",
-        "grounding of whole captions, and no MLM", [_short, NO_MLM]),
-    "detect-and-recognize": Variant("Detect-and-Recognize", "sky",
-        "the VisualBERT architecture on a detector's regions", [_short, _one_stack, _regions]),
-    "language-model-ft": Variant("Language model (FT)", "grey",
-        "a released RoBERTa, fine-tuned on the captions", [_language_model]),
+BUILT_IN = {
+    name: VariantSettings(**fields)
+    for name, fields in merge({}, parse_yaml(read_text(VARIANTS_FILE), "variants.yml")).items()
 }
-# fmt: on
-VARIANTS = {name: row.meaning for name, row in TABLE.items()}
-# The other rows of Table 1, whose names a profile's variants cannot take.
-OTHER_ROWS = (
-    r"checkpoint|octobert-short|localiser-told|produce-and-localize|language-model|wrong-image"
-    r"|whole-image-box|unigram-guess|(released|outside)-.*|(roberta|visualbert)(-ft)?|vilt|mdetr"
-)
-ABLATIONS = ("octobert", "without-init", "without-g", "without-o", "text-only")  # of Figure 9
+# The rows of our tables that are no variant, each with its group, label and colour.
+OTHER_ROWS = [*csv.DictReader(read_text(ROOT / "params" / "labels.csv").splitlines())]
 
 
-def parent_of(name: str) -> str | None:
-    return TABLE[name].parent if name in TABLE else None
-
-
-def variant_names(profile: Profile) -> list[str]:
-    return [*TABLE, *profile.variants]
+def variant_settings(profile: Profile, name: str) -> VariantSettings:
+    if name not in (variants := BUILT_IN | profile.variants):
+        raise InputError(f"No variant {name!r}. The variants are {', '.join(variants)}.")
+    return variants[name]
 
 
 def variant_profile(profile: Profile, name: str) -> Profile:
-    if name not in variant_names(profile):
-        known = ", ".join(variant_names(profile))
-        raise InputError(f"No variant {name!r}. The variants are {known}.")
-    if name in TABLE:
-        changes = (own(profile) if callable(own) else own for own in TABLE[name].changes)
-        return profile.changed(reduce(merge, changes, {}))
+    """Return the profile with a variant's changes, whose expressions are computed from it."""
+    tracked = [step / profile.training.steps for step in profile.tracked_steps]
+    values = profile.model_dump() | {"tracked": tracked}
+
+    def computed(setting: Any) -> Any:
+        if not (found := isinstance(setting, str) and re.fullmatch(r"\{\{(.+)\}\}", setting)):
+            return setting
+        try:
+            return _expression(found[1])(**values)
+        except (TemplateError, ArithmeticError, TypeError) as error:
+            raise InputError(f"{setting}: {error}") from error
+
+    changes = variant_settings(profile, name).model_dump()["changes"]
     with located(f"variants.{name}"):
-        return profile.changed(profile.variants[name].model_dump()["changes"])
+        return profile.changed(map_leaves(changes, computed))
+
+
+@cache
+def _expression(source: str) -> Any:
+    return SandboxedEnvironment(undefined=StrictUndefined).compile_expression(source, False)
+
+
+def check_variants(profile: Profile, *trained: str) -> None:
+    """Refuse a profile's variant that cannot train, or a backbone of `trained`, before any work."""
+    taken = {*BUILT_IN, *(row["row"] for row in OTHER_ROWS if row["group"] == "table 1")}
+    earlier = {*BUILT_IN}
+    for name, variant in profile.variants.items():
+        if name in taken or name.startswith(("released-", "outside-")):
+            raise InputError(f"variants.{name}: Table 1 has a row of that name already")
+        model = variant_profile(profile, name).model
+        tokens = [load_tokenizer(m.text.name).get_vocab() for m in (model, profile.model)]
+        if tokens[0] != tokens[1] or model.vocabulary != profile.model.vocabulary:
+            raise InputError(f"variants.{name}: must keep the tokenizer and the vocabulary")
+        parent = variant.parent
+        if parent and (parent not in earlier or variant_profile(profile, parent).model != model):
+            raise InputError(
+                f"variants.{name}: its parent must be an earlier one of the same model"
+            )
+        earlier.add(name)
+    for name in trained:
+        if (model := variant_profile(profile, name).model).sees:
+            check_backbone(model.backbone, model.image.square or model.image.short_side)

@@ -18,12 +18,13 @@ from octobert.data.records import Box, Caption, Cloze, Picture
 from octobert.errors import InputError
 from octobert.metrics.predictions import Prediction
 from octobert.report.figures import GOLD_BOX, PALETTE, PREDICTED_BOX
+from octobert.storage import command_output
 
 DRAWN = 1000  # pixels along a picture's longer side, at most
 
 
 def wrapped(text: str, width: int) -> str:
-    """Captions put a space before their punctuation, which should not start a line."""
+    """Wrap a caption so that no line starts with its punctuation."""
     tied = re.sub(r" (?=[.,;:!?](\s|$))", "\N{NO-BREAK SPACE}", text)
     return "\n".join(textwrap.fill(line, width) for line in tied.split("\n"))
 
@@ -42,7 +43,7 @@ def draw_picture(axes: Axes, picture: Picture, title: str = "") -> None:
 
 
 def draw_boxes(axes: Axes, boxes: Iterable[Box], colour: str, label: str = "", **line: Any) -> None:
-    """Boxes in pixels, each with the label at its top left corner."""
+    """Draw boxes in pixels, each with the label at its top left corner."""
     halo = [withStroke(linewidth=3, foreground="white")]
     for x0, y0, x1, y1 in boxes:
         style: dict[str, Any] = {"linewidth": 1.8, "path_effects": halo, "clip_on": False} | line
@@ -60,7 +61,7 @@ def draw_panel(
     boxes: Iterable[Box] = (),
     label: str = "",
 ) -> None:
-    """A picture between a heading and some text, with gold boxes that are given as fractions."""
+    """Draw a picture between a heading and some text, with gold boxes given as fractions."""
     draw_picture(axes, picture)
     axes.set_title(heading, size=9, weight="bold", parse_math=False)
     below = wrapped(text, 38)
@@ -69,7 +70,7 @@ def draw_panel(
 
 
 def draw_caption(axes: Axes, caption: Caption) -> None:
-    """A caption's phrases, numbered in the title and on their boxes."""
+    """Draw a caption's phrases, numbered in the title and on their boxes."""
     marks = []  # where, in which order there, and what: phrases may overlap
     for number, phrase in enumerate(caption.phrases, start=1):
         marks += [(phrase.start, 1, f"[{number}\N{NO-BREAK SPACE}"), (phrase.end, 0, "]")]
@@ -82,7 +83,7 @@ def draw_caption(axes: Axes, caption: Caption) -> None:
 
 
 def draw_test(axes: Axes, test: Cloze, prediction: Prediction | None = None) -> None:
-    """A test with its gold boxes (solid), and a model's word and boxes (dashed) if given."""
+    """Draw a test with its gold boxes (solid), and a model's word and boxes (dashed) if given."""
     outcome = f"answer: {test.word}" + (f"; model: {prediction.guess}" if prediction else "")
     draw_picture(axes, test.picture, f"{test.prompt}\n{outcome}")
     draw_boxes(axes, map(test.picture.to_pixels, test.boxes), GOLD_BOX)
@@ -90,15 +91,17 @@ def draw_test(axes: Axes, test: Cloze, prediction: Prediction | None = None) -> 
         draw_boxes(axes, prediction.boxes or [], PREDICTED_BOX, linestyle="--", path_effects=[])
 
 
-def save_picture(figure: Figure, target: str | Path | BytesIO) -> None:
-    suffix = ""
-    if isinstance(target, str | Path):
-        Path(target).parent.mkdir(parents=True, exist_ok=True)
-        suffix = Path(target).suffix[1:]
-    try:  # with no format, Matplotlib would add a suffix, and so write another file
-        figure.savefig(target, format=suffix or "png", bbox_inches="tight")
-    except ValueError as error:
-        raise InputError(f"{target}: {error}") from error
+def save_picture(figure: Figure, target: str | Path | BytesIO, command: str) -> None:
+    """Save a figure that a command drew. It replaces only a picture that the same command wrote."""
+    if isinstance(target, BytesIO):
+        return figure.savefig(target, format="png", bbox_inches="tight")
+    with command_output(target, command) as scratch:
+        try:  # with no format, Matplotlib would add a suffix, and so write another file
+            return figure.savefig(
+                scratch, format=Path(target).suffix[1:] or "png", bbox_inches="tight"
+            )
+        except ValueError as error:
+            raise InputError(f"{target}: {error}") from error
 
 
 def draw_samples(captions: Sequence[Caption]) -> Figure:
@@ -110,7 +113,7 @@ def draw_samples(captions: Sequence[Caption]) -> Figure:
 
 
 def draw_answer(answer: Any) -> Figure:
-    """The picture with the boxes of a `predict.Answer`, beside the probabilities of its words."""
+    """Draw the picture of a `predict.Answer` with its boxes, beside its words' probabilities."""
     figure = Figure(figsize=(6.4, 3.8), dpi=100, layout="constrained")
     axes, bars = figure.subplots(1, 2, width_ratios=[5, 2])
     width, height = upright_size(answer.image)

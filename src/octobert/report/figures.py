@@ -1,6 +1,6 @@
-"""One look for all figures, in the Okabe-Ito palette, which colour-blind readers can tell apart."""
+"""One colour-blind-safe look for all figures, and scores with intervals as bars and curves."""
 
-from collections.abc import Iterable
+from collections.abc import Mapping
 from itertools import cycle
 from typing import Any
 
@@ -12,65 +12,24 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from octobert.pipeline.variants import TABLE
+from octobert.pipeline.variants import BUILT_IN, OTHER_ROWS
 from octobert.report.tables import HEADINGS
+from octobert.settings import VariantSettings
 
 BLUE, ORANGE, GREEN, RED = "#0072B2", "#E69F00", "#009E73", "#D55E00"
 PINK, SKY, GREY, BLACK = "#CC79A7", "#56B4E9", "#777777", "#000000"
 PALETTE = [BLUE, ORANGE, GREEN, RED, PINK, SKY, GREY]
 VARIANT_COLOURS = ["#882255", "#999933", "#332288", "#44AA99", "#AA4499", "#663300"]  # mostly Tol's
 GOLD_BOX, PREDICTED_BOX = ORANGE, BLUE
-_NAMED = {"blue": BLUE, "orange": ORANGE, "green": GREEN, "red": RED, "pink": PINK, "sky": SKY}
-_NAMED |= {"grey": GREY, "black": BLACK}
-
-# Each row of a table: its label, and the colour that it keeps in every figure.
-_MODELS = {
-    **{name: (variant.label, _NAMED[variant.colour]) for name, variant in TABLE.items()},
-    "checkpoint": ("Loaded checkpoint", BLUE),
-    "octobert-short": ("OctoBERT", BLUE),
-    "localiser-told": ("Localiser, told the word", RED),
-    "produce-and-localize": ("Produce-and-Localize", RED),
-    "wrong-image": ("Control: wrong image", GREY),
-    "whole-image-box": ("Control: whole-image box", GREY),
-    "unigram-guess": ("Control: unigram guess", GREY),
-    "transfer": ("TRANSFER", GREEN),
-    "transfer-calibrated": ("TRANSFER, calibrated", GREEN),
-    "wac": ("WAC", ORANGE),
-    "wac-top5": ("WAC, projected from 5", ORANGE),
-    "wac-top5-calibrated": ("WAC, projected from 5, calibrated", ORANGE),
-    "wac-top10": ("WAC, projected from 10", ORANGE),
-    "sim-wap-calibrated": ("SIM-WAP, calibrated", BLUE),
-    "sim-wap+transfer": ("SIM-WAP and TRANSFER", GREY),
-    "sim-wap+wac": ("SIM-WAP and WAC", GREY),
-    "transfer+wac": ("TRANSFER and WAC", GREY),
-    "wac+transfer+sim-wap": ("All three", GREY),
-    "most-frequent": ("Control: most frequent", GREY),
-    "sim-wap": ("SIM-WAP", BLUE),
-    "sim-wap-raw": ("SIM-WAP, not standardised", SKY),
-    "before": ("Before any lesson", GREY),
-    "recipe": ("The paper's recipe", RED),
-    "rehearsal": ("That recipe, told the word, with replay", ORANGE),
-    "rows": ("Rows, from shots alone", SKY),
-    "rows+text": ("Rows, with the embedding", GREEN),
-    "rows+reader": ("Rows, with the embedding and the reader", BLUE),
-    "chance": ("Control: chance", GREY),
-    # These names are for the paper's rows alone.
-    "roberta": ("RoBERTa", GREY),
-    "roberta-ft": ("RoBERTa (FT)", GREY),
-    "vilt": ("ViLT", GREY),
-    "mdetr": ("MDETR", GREY),
-    "vilt+mdetr": ("ViLT+MDETR", GREY),
-    "visualbert": ("VisualBERT", GREY),
-    "visualbert-ft": ("VisualBERT (FT)", GREY),
-}
-LABELS = {model: label for model, (label, _) in _MODELS.items()}
-COLOURS = {model: colour for model, (_, colour) in _MODELS.items()}
+_ROWS = {row["row"]: row for row in OTHER_ROWS} | {name: dict(v) for name, v in BUILT_IN.items()}
+LABELS = {name: row["label"] or name for name, row in _ROWS.items()}
+COLOURS = {name: row["colour"] or GREY for name, row in _ROWS.items()}  # the same in every figure
 
 
-def use_style(variants: Iterable[str] = ()) -> None:
+def use_style(variants: Mapping[str, VariantSettings] | None = None) -> None:
     """Set Matplotlib's look, and give each of a profile's own variants a label and a colour."""
-    for name, colour in zip(variants, cycle(VARIANT_COLOURS)):
-        LABELS[name], COLOURS[name] = name, colour
+    for (name, variant), spare in zip((variants or {}).items(), cycle(VARIANT_COLOURS)):
+        LABELS[name], COLOURS[name] = variant.label or name, variant.colour or spare
     sns.set_theme(
         "paper",
         "ticks",
@@ -88,7 +47,7 @@ def use_style(variants: Iterable[str] = ()) -> None:
 
 
 def plain_log_ticks(figure: Figure) -> None:
-    """Matplotlib writes powers of ten as equations, which our style would show as their source."""
+    """Label log axes with plain numbers. Our style would show the source of their equations."""
     for axes in figure.axes:
         for axis in (axes.xaxis, axes.yaxis):
             if axis.get_scale() == "log":
@@ -112,7 +71,7 @@ def _label(axis: Axis, metric: str) -> None:
 def draw_bars(
     axes: Axes, table: pd.DataFrame, metric: str, paper: pd.DataFrame | None = None
 ) -> None:
-    """A bar for each `label`, from the top down, with a diamond where the paper has its `model`."""
+    """Draw a bar for each `label`, with a diamond where the paper has its `model`."""
     places, colours = np.arange(len(table)), table["model"].map(COLOURS).fillna(GREY)
     axes.barh(places, table[metric].fillna(0), xerr=_errors(table, metric), color=colours)
     for place in places[table[metric].isna()]:
@@ -129,7 +88,7 @@ def draw_bars(
 def draw_curve(
     axes: Axes, table: pd.DataFrame, x: str, metric: str, model: str, label: str = "", **style: Any
 ) -> None:
-    """A model's line in its own colour, with a band, or a bar if it has one point."""
+    """Draw a model's line in its own colour, with a band, or an error bar if it has one point."""
     table, colour = table.sort_values(x), COLOURS[model]
     style = {"marker": "o", "markersize": 4, "color": colour, **style}
     axes.plot(table[x], table[metric], label=label or LABELS[model], **style)

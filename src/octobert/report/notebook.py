@@ -2,7 +2,7 @@
 
 import ast
 import inspect
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -15,15 +15,13 @@ from matplotlib.figure import Figure
 
 from octobert.data.readers.corpus import GENERATED
 from octobert.errors import InputError
-from octobert.experiments.plan import available
-from octobert.metrics.predictions import Prediction
 from octobert.pipeline.intervals import estimate, shared_seeds
 from octobert.pipeline.study import Study
-from octobert.report.figures import LABELS, plain_log_ticks, use_style
-from octobert.report.tables import HEADINGS, as_outcomes, format_score, save_table, with_method
+from octobert.report.figures import plain_log_ticks, use_style
+from octobert.report.tables import HEADINGS, format_score, save_table, with_method
+from octobert.storage import claim_folder
 
 PARAMETERS = ("profile", "data", "out", "seed", "overrides")
-NEEDS_DATA = "# Needs the pictures."
 
 
 def start(
@@ -38,10 +36,8 @@ def start(
         check_parameters(shell.user_ns["In"])
         plt.switch_backend(plt.get_backend())  # until it loads, IPython shows a figure as text
     study = Study(profile, data, out, seed, overrides, recorded=True)
-    if shell:
-        transforms = shell.input_transformers_cleanup
-        transforms[:] = [own for own in transforms if own is not _skip_data]
-        transforms += [] if study.live else [_skip_data]
+    study = study.changed({"seed": min(study.profile.seeds, default=study.profile.seed)})
+    claim_folder(study.out)
     if not study.live:
         say(
             "**Recorded outcomes.** This reads what our runs measured on photographs, and trains "
@@ -51,56 +47,32 @@ def start(
     return study
 
 
-def _skip_data(lines: list[str]) -> list[str]:
-    """A recorded study has no photographs, so it passes over the cells that say they need them."""
-    if lines and lines[0].startswith(NEEDS_DATA):
-        return [
-            "print('Skipped: this cell needs the pictures. Run it under `demo`, or with data.')"
-        ]
-    return lines
-
-
 def check_parameters(cells: Iterable[str]) -> None:
-    """papermill injects a misspelt parameter without failing, so read the cell that it wrote."""
+    """Refuse a misspelt parameter, which papermill injects without failing."""
     for cell in cells:
         if cell.startswith("# Parameters\n"):
             for node in ast.walk(ast.parse(cell)):
-                assigned = isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)
-                if isinstance(node, ast.Name) and assigned and node.id not in PARAMETERS:
-                    raise InputError(f"No parameter {node.id!r}. They are {', '.join(PARAMETERS)}.")
+                name = node.targets[0].id if isinstance(node, ast.Assign) else None  # type: ignore[attr-defined]
+                if name and name not in PARAMETERS:
+                    raise InputError(f"No parameter {name!r}. They are {', '.join(PARAMETERS)}.")
 
 
 def say(text: str) -> None:
-    """A sentence whose numbers were computed, so that it stays true under every profile."""
+    """Display a sentence whose numbers were computed, so that it is true under every profile."""
     display(Markdown(text))
 
 
-def at_hand(study: Study, *models: str) -> list[str]:
-    """The models whose answers a notebook can have. It names those that it must do without."""
-    kept = [model for model in models if available(study, "answers", model)]
-    if missing := [LABELS.get(model, model) for model in models if model not in kept]:
-        say(f"**Not recorded, and so left out below:** {'; '.join(missing)}.")
-    return kept
-
-
 def verdict(gain: pd.Series) -> str:
-    """Whether the interval of a gain lies above 0."""
+    """Say whether the interval of a gain lies above 0."""
     ends = gain[["low", "high"]]
     return "Yes" if (ends > 0).all() else "No, the reverse" if (ends < 0).all() else "Not shown"
 
 
-def compare(
-    question: str,
-    first: pd.DataFrame | Sequence[Prediction],
-    second: pd.DataFrame | Sequence[Prediction],
-    metric: str,
-) -> pd.Series:
-    """Say whether `first` is better than `second`, and return the paired difference.
+def compare(question: str, a: pd.DataFrame, b: pd.DataFrame, metric: str) -> pd.Series:
+    """Say whether the outcomes `a` are better than `b`, and return the paired difference.
 
-    Each is some outcomes or predictions. The metric is one of GOVA's, or a column to average.
-    Only the seeds that both have take part.
+    The metric is one of GOVA's, or a column to average. Only the seeds that both have take part.
     """
-    a, b = (own if isinstance(own, pd.DataFrame) else as_outcomes(own) for own in (first, second))
     either = len({*a["seed"], *b["seed"]})
     a, b = shared_seeds(a, b)
     columns, both = [metric] if metric in a else [], a["seed"].nunique()
@@ -126,7 +98,7 @@ def check(answer: Any, expected: Any) -> None:
     if answer is None:
         print("Not answered yet.")
         return
-    numeric = all(np.asarray(own).dtype.kind in "fiub" for own in (answer, expected))
+    numeric = all(np.asarray(side).dtype.kind in "fiub" for side in (answer, expected))
     same = np.shape(answer) == np.shape(expected) and (
         np.allclose(answer, expected, atol=2e-3) if numeric else np.array_equal(answer, expected)
     )
@@ -141,7 +113,7 @@ def show_table(study: Study, name: str, numbers: pd.DataFrame, text: pd.DataFram
 
 
 def display_table(text: pd.DataFrame) -> None:
-    """Every row and every cell in full, without the index."""
+    """Display every row and every cell in full, without the index."""
     with pd.option_context("display.max_colwidth", None):
         html = with_method(pd.DataFrame(), text).to_html(index=False, border=0, na_rep="")
     display(HTML(html.replace("$", "<span>$</span>")))  # two of them would make an equation

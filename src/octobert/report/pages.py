@@ -6,6 +6,7 @@ from html import escape
 from io import StringIO
 from pathlib import Path
 from posixpath import normpath
+from string import Template
 from typing import Any
 from urllib.parse import quote
 
@@ -19,42 +20,14 @@ from pygments.formatters import HtmlFormatter
 from pygments.lexers import PythonLexer
 
 from octobert.report.tables import save_csv
-from octobert.storage import atomic
+from octobert.storage import write_text
 
-STYLE = """
-body { max-width: 62rem; margin: 0 auto; padding: 1rem; font: 16px/1.55 system-ui, sans-serif }
-p, li { max-width: 46rem } nav { display: flex; gap: 1.5rem; margin: 1rem 0 } a { color: #0072B2 }
-pre { font-size: 13px; overflow-x: auto; margin: 0; padding: .6rem } img { max-width: 100% }
-.highlight { margin: 1rem 0 .5rem; border-left: 3px solid #56B4E9 } .output { overflow-x: auto }
-.table { overflow-x: auto } .download { font-size: 13px } code { overflow-wrap: anywhere }
-/* On a phone each row of a table of sentences becomes a block, so that no column is off screen. */
-@media (max-width: 40rem) {
-  .wordy thead { display: none } .wordy tr { display: block; margin-bottom: 1rem }
-  .wordy td { display: block; border: 0; padding: 0 } .wordy td:empty { display: none }
-  .wordy td:first-child { font-weight: bold }
-  .wordy td + td::before { content: attr(data-heading) ": "; color: #666 }
-}
-table { border-collapse: collapse; font-size: 13px; margin: .8rem 0 }
-td, th { padding: .2rem .6rem; border-bottom: 1px solid #ddd; text-align: left }
-math { font-family: "STIX Two Math", "Cambria Math", "DejaVu Math TeX Gyre", math }
-math[display=block] { padding: .7rem 0; overflow: auto hidden; font-size: 1.05rem }
-/* Not every font can stretch an overline. */
-mover:has(> mo[accent]) > :first-child { border-top: 1px solid; padding-top: 2px }
-mover > mo[accent] { display: none }
-"""
 INTRODUCTION = """Can a model learn what a word refers to, and learn a new word from a few pictures?
 This companion rebuilds the experiments of two papers on that question,
 <a href="https://aclanthology.org/2023.acl-long.31/">World-to-Words</a> and
 <a href="https://aclanthology.org/P17-1023/">Obtaining referential word meanings</a>, with small
 models, and tests each of their claims. A claim that fails at our size may well hold at theirs."""
-PAGE = """<!doctype html>
-<html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; \
-style-src 'unsafe-inline'">
-<title>{title}</title><style>{style}</style>
-{body}
-</html>
-"""
+PAGE = Template(Path(__file__).with_name("page.html").read_text("utf-8"))
 
 
 class _Prose(mistune.HTMLRenderer):
@@ -63,7 +36,7 @@ class _Prose(mistune.HTMLRenderer):
         self.pages = pages
 
     def link(self, text: str, url: str, title: str | None = None) -> str:
-        """A link into the repository, or to a notebook that has not run, becomes its path."""
+        """Render a link. One into the repository, or to a notebook not run, becomes its path."""
         if (page := url.removesuffix(".ipynb")) in self.pages:
             return super().link(text, f"{page}.html", title)
         if url.startswith(("https://", "http://")):
@@ -81,14 +54,14 @@ class _Prose(mistune.HTMLRenderer):
 
 
 def _mathml(latex: str, display: str) -> str:
-    """Browsers put no space around a function's name, and stretch only some norm bars."""
+    """Convert an equation. Browsers put no space around `log`, and stretch only some norm bars."""
     spaced = re.sub(r"\\(log|ln)\b(_\d+)?", r"\\,\\\1\2\\,", latex)
     bars = re.sub(r"\\[lr]Vert\b", r"\\text{‖}", spaced)
     return convert(bars, display=display)
 
 
 def _with_downloads(body: str, folder: Path, page: str) -> str:
-    """Each table scrolls by itself, and has a link to a CSV file of exactly its cells."""
+    """Let each table scroll by itself, and link it to a CSV file of exactly its cells."""
     root = html.fragment_fromstring(body, create_parent="main")
     for number, table in enumerate(root.xpath("//table"), start=1):
         rows = [[cell.text_content().strip() for cell in row] for row in table.xpath(".//tr")]
@@ -99,9 +72,9 @@ def _with_downloads(body: str, folder: Path, page: str) -> str:
             keep_default_na=False,
             thousands=None,
         )[0]
-        flat = [" ".join(own) if isinstance(own, tuple) else str(own) for own in whole.columns]
+        flat = [" ".join(top) if isinstance(top, tuple) else str(top) for top in whole.columns]
         save_csv(
-            whole.set_axis([re.sub(r"Unnamed: \w+", "", own).strip() for own in flat], axis=1),
+            whole.set_axis([re.sub(r"Unnamed: \w+", "", top).strip() for top in flat], axis=1),
             folder / name,
         )
         if max(len(cell) for row in rows for cell in row) > 40:
@@ -121,9 +94,9 @@ def _findings(verdicts: pd.DataFrame | None) -> str:
     if verdicts is None or not verdicts["seeds"].any():
         return ""
     lists = (
-        f"<h3>{escape(verdict.capitalize())}</h3><ul><li>{'<li>'.join(map(escape, own))}</ul>"
+        f"<h3>{escape(verdict.capitalize())}</h3><ul><li>{'<li>'.join(map(escape, claims))}</ul>"
         for verdict in ("holds", "does not hold", "inconclusive", "not testable here")
-        if len(own := verdicts.loc[verdicts["verdict"] == verdict, "statement"])
+        if len(claims := verdicts.loc[verdicts["verdict"] == verdict, "statement"])
     )
     return "<h2>What it found</h2>" + "".join(lists)
 
@@ -135,7 +108,7 @@ def write_report(
     about: str,
     verdicts: pd.DataFrame | None = None,
 ) -> Path:
-    """A page for each notebook, and an index that also links every file in `figures`."""
+    """Write a page for each notebook, and an index that also links every file in `figures`."""
     names = [path.stem for path in notebooks]
     prose = mistune.create_markdown(renderer=_Prose(names), plugins=["table", "math"])
     said = mistune.create_markdown(renderer=_Prose(names), plugins=["table"])
@@ -154,7 +127,7 @@ def write_report(
             "Previous": names[:place][-1:],
             "Next": names[place + 1 :][:1],
         }
-        nav = "".join(_link(f"{to}.html", text) for text, own in links.items() for to in own)
+        nav = "".join(_link(f"{to}.html", text) for text, pages in links.items() for to in pages)
         parts = (prose(c.source) if c.cell_type == "markdown" else _code(c, said) for c in cells)
         main = _with_downloads("".join(map(str, parts)), folder, path.stem)
         body = f"<nav>{nav}</nav>{main}<nav>{nav}</nav>"
@@ -166,7 +139,7 @@ def write_report(
         name = path.relative_to(figures)
         link = _link(f"../{figures.name}/{name.as_posix()}", path.suffix[1:])
         files.setdefault(name.with_suffix("").as_posix(), []).append(link)
-    rows = "".join(f"<tr><td>{escape(name)}<td>{' '.join(own)}" for name, own in files.items())
+    rows = "".join(f"<tr><td>{escape(name)}<td>{' '.join(kinds)}" for name, kinds in files.items())
     title = "The OctoBERT companion"
     body = f"<h1>{title}</h1><p>{INTRODUCTION}</p><p>{escape(about)}</p>{_findings(verdicts)}"
     body += f"<h2>Notebooks</h2>{contents}<h2>Files</h2><table>{rows}</table>"
@@ -199,7 +172,6 @@ def _link(target: str, text: str) -> str:
 
 
 def _write(path: Path, title: str, body: str) -> Path:
-    style = STYLE + HtmlFormatter().get_style_defs(".highlight")
-    with atomic(path) as scratch:
-        scratch.write_text(PAGE.format(title=escape(title), style=style, body=body), "utf-8")
+    style = HtmlFormatter().get_style_defs(".highlight")
+    write_text(path, PAGE.substitute(title=escape(title), highlighting=style, body=body))
     return path

@@ -1,25 +1,22 @@
-"""Copying a run's results into the tracked `figures/` and `notebooks/`."""
+"""Copying a run's results into the checkout, and the notebooks out of it for a class."""
 
 import json
+import re
 import shutil
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import nbformat
 
+from octobert.errors import InputError
 from octobert.pipeline.claims import EFFECTS, add_effects, read_effects
-from octobert.pipeline.notebook_cache import marked
+from octobert.pipeline.notebooks import find_notebooks, marked
 from octobert.pipeline.study import Study
-from octobert.storage import ROOT, atomic, read_text
+from octobert.storage import ROOT, read_text, write_text
 
 SAME_STUDY = ("world", "gova", "model", "training")
 BY_STAGE = ("notebook_seconds", "notebook_commits", "notebook_devices", "training_seconds")
-
-
-def shareable_results(study: Study, results: Iterable[Path]) -> list[Path]:
-    """Those outside `private/`, which shows a real corpus's photographs and captions."""
-    return sorted(path for path in results if path.parent == study.figures)
 
 
 def publish_results(
@@ -56,20 +53,19 @@ def _add_record(source: Path, target: Path) -> None:
     if _study_of(earlier) == _study_of(record):
         for name in BY_STAGE:
             record[name] = dict(sorted((earlier.get(name, {}) | record[name]).items()))
-    with atomic(target) as scratch:
-        scratch.write_text(json.dumps(record, indent=1) + "\n", encoding="utf-8")
+    write_text(target, json.dumps(record, indent=1) + "\n")
 
 
 def _study_of(record: dict[str, Any]) -> dict[str, Any]:
-    """The settings that decide the trained model. Which snapshots are kept does not."""
+    """Pick the settings that decide the trained model. Which snapshots are kept does not."""
     settings = {name: record["settings"].get(name) for name in SAME_STUDY}
     return settings | {"training": (settings["training"] or {}) | {"snapshots": None}}
 
 
 def for_readers(notebook: Any) -> Any:
     """Drop progress bars, timings and papermill's injected cell, which would override CI's."""
-    notebook.metadata.pop("papermill", None)
-    notebook.metadata.pop("widgets", None)  # a widget needs a running kernel
+    for name in ("papermill", "widgets", "key"):  # a widget needs a running kernel
+        notebook.metadata.pop(name, None)
     notebook.cells = [c for c in notebook.cells if "injected-parameters" not in c.metadata["tags"]]
     for cell in notebook.cells:
         cell.metadata = {"tags": cell.metadata["tags"]} if cell.metadata["tags"] else {}
@@ -82,4 +78,35 @@ def for_readers(notebook: Any) -> Any:
         for counted in (cell, *cell.outputs):
             if "execution_count" in counted:
                 counted.execution_count = count
+    return notebook
+
+
+def copy_notebooks(folder: str | Path, solutions: bool = False) -> list[Path]:
+    """Copy every notebook into a folder, or none if one of their names is taken there."""
+    sources = find_notebooks()
+    targets = [Path(folder).expanduser() / source.name for source in sources]
+    if taken := [path for path in targets if path.exists() or path.is_symlink()]:
+        raise InputError(
+            f"{taken[0]}: is there already, so nothing was copied. Give another folder."
+        )
+    try:
+        targets[0].parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"{folder}: cannot write there ({error.strerror})") from error
+    for source, target in zip(sources, targets, strict=True):
+        notebook = nbformat.read(source, 4)
+        with target.open("x", encoding="utf-8") as file:
+            nbformat.write(_solved(notebook) if solutions else notebook, file)
+    return targets
+
+
+def _solved(notebook: Any) -> Any:
+    """Fill each exercise's cell with the code of its folded solution."""
+    exercises, solutions = (
+        [cell for cell in notebook.cells if tag in cell.metadata.get("tags", [])]
+        for tag in ("exercise", "solution")
+    )
+    for exercise, solution in zip(exercises, solutions, strict=True):
+        (code,) = re.findall(r"(?s)```python\n(.*?)```", solution.source)
+        exercise.source = f"{code}assert answer is not None"
     return notebook

@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from octobert.metrics.predictions import Prediction
-from octobert.metrics.scores import item_outcomes, score_intervals
+from octobert.metrics.scores import item_outcomes
 from octobert.pipeline.intervals import estimate
 from octobert.storage import ROOT
 
@@ -22,7 +22,8 @@ HEADINGS = {
     "iou_any_pred": "Any-IoU",
 }
 THE_PAPER = "the paper"  # what readers see where a CSV file's source is `published`
-FORMULA = r"^(\s*[=+\-@])"
+# What a spreadsheet would run as a formula. A signed number is only a number.
+FORMULA = r"^(?![+-](?:\d[\d,]*\.?\d*|\.\d+)(?:e[+-]?\d+)?%?\Z)(\s*[=+\-@])"
 LATEX = str.maketrans(
     {mark: f"\\{mark}" for mark in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
@@ -31,34 +32,30 @@ LATEX = str.maketrans(
 
 
 def published(table: str) -> pd.DataFrame:
-    """A table of the paper, with rates as fractions."""
+    """Read a table of the paper, with rates as fractions."""
     return pd.read_csv(ROOT / "params" / "published" / f"{table}.csv").assign(source="published")
 
 
 def as_outcomes(predictions: Sequence[Prediction]) -> pd.DataFrame:
-    """One run's predictions, as an experiment's outcomes."""
-    images = [own.image or f"item {number}" for number, own in enumerate(predictions)]
+    """Turn one run's predictions into an experiment's outcomes."""
+    images = [p.image or f"item {number}" for number, p in enumerate(predictions)]
     return item_outcomes(predictions).assign(
         seed=0, word=[p.word for p in predictions], image=images
     )
 
 
 def summarise(outcomes: pd.DataFrame, keys: list[str], columns: Sequence[str] = ()) -> pd.DataFrame:
-    """A row for each group of outcomes: its `n` tests, its metrics' intervals, and its `seeds`."""
+    """Return a row for each group of outcomes: its `n` tests, its intervals, and its `seeds`."""
     rows = []
-    for key, own in outcomes.groupby(keys, sort=False):
-        seeds = own["seed"].nunique()
-        scores = interval_row(len(own) // seeds, estimate(own, columns=columns))
+    for key, group in outcomes.groupby(keys, sort=False):
+        seeds = group["seed"].nunique()
+        scores = interval_row(len(group) // seeds, estimate(group, columns=columns))
         rows.append(dict(zip(keys, key, strict=True)) | scores | {"seeds": seeds})
     return pd.DataFrame(rows)
 
 
-def score_row(predictions: Sequence[Prediction]) -> dict[str, float]:
-    return interval_row(len(predictions), score_intervals(predictions))
-
-
 def interval_row(tests: int, intervals: pd.DataFrame) -> dict[str, float]:
-    """The number of tests, and each metric with the `_low` and `_high` ends of its interval."""
+    """Flatten intervals into a row: `n`, and each metric with its `_low` and `_high` ends."""
     row: dict[str, float] = {"n": tests}
     for metric, (value, low, high) in intervals.iterrows():
         row |= {f"{metric}": value, f"{metric}_low": low, f"{metric}_high": high}
@@ -66,7 +63,7 @@ def interval_row(tests: int, intervals: pd.DataFrame) -> dict[str, float]:
 
 
 def format_score(row: pd.Series, metric: str) -> str:
-    """A rate in percent, a logarithm or a cosine, followed by its interval if it has one."""
+    """Format a rate in percent, a logarithm or a cosine, with its interval if it has one."""
     scale, digits = (1, 2) if metric.startswith(("log", "among", "gold", "errors")) else (100, 1)
     numbers = (row.get(metric + end) for end in ("", "_low", "_high"))
     value, low, high = ("" if pd.isna(x) else f"{x * scale:z.{digits}f}" for x in numbers)
@@ -78,18 +75,18 @@ def whole(number: float | None) -> str:
 
 
 def with_method(numbers: pd.DataFrame, text: pd.DataFrame) -> pd.DataFrame:
-    """A readable table that says, in our rows, how many seeds and which box rule gave them."""
+    """Add columns that say, in our rows, how many seeds and which box rule gave them."""
     ours = ~text.get("Source", pd.Series("", text.index)).isin(["published", THE_PAPER])
     for column, heading in (("seeds", "Seeds"), ("box_rule", "Boxes")):
         if column in numbers and heading not in text and "verdict" not in numbers:
             values = dict.fromkeys(numbers[column].dropna())
-            said = ", ".join(own if isinstance(own, str) else whole(own) for own in values)
+            said = ", ".join(v if isinstance(v, str) else whole(v) for v in values)
             text = text.assign(**{heading: ours.map({True: said, False: ""}).to_numpy()})
     return text.replace({"Source": {"published": THE_PAPER}})
 
 
 def plain(text: str) -> str:
-    """Text that Markdown shows as it is, and not as markup, HTML or an equation."""
+    """Escape text so that Markdown shows it as it is, and not as markup, HTML or an equation."""
     marked = re.sub(r"([\\|*_`~]|(?<=\])[(\[])", r"\\\1", " ".join(text.split()))
     # Jupyter looks for equations before it reads escapes, but stops at a tag.
     return escape(marked, quote=False).replace("$", "<span>$</span>")
@@ -101,7 +98,7 @@ def as_latex(text: object) -> str:
 
 
 def save_csv(table: pd.DataFrame, path: str | Path) -> None:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    """Write a CSV file. Text that a spreadsheet would run as a formula gets an apostrophe."""
     path = Path(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     inert = table.replace(FORMULA, r"'\1", regex=True)
@@ -109,8 +106,14 @@ def save_csv(table: pd.DataFrame, path: str | Path) -> None:
     inert.to_csv(path, index=False, float_format="%.5g")
 
 
+def score_columns(numbers: pd.DataFrame, *metrics: str) -> pd.DataFrame:
+    """Format some metrics' columns, with their intervals, under their headings."""
+    cells = {HEADINGS.get(m, m): numbers.apply(format_score, axis=1, metric=m) for m in metrics}
+    return pd.DataFrame(cells)
+
+
 def save_table(numbers: pd.DataFrame, text: pd.DataFrame, folder: str | Path, name: str) -> None:
-    """`numbers` as CSV, and `text` as Markdown and LaTeX."""
+    """Write `numbers` as CSV, and `text` as Markdown and LaTeX."""
     folder = Path(folder)
     save_csv(numbers, folder / f"{name}.csv")
     text = with_method(numbers, text).astype(object).fillna("").map(str).rename(columns=str)

@@ -3,6 +3,7 @@
 import atexit
 import os
 import platform
+import re
 import signal
 import subprocess
 import sys
@@ -14,14 +15,12 @@ from typing import NoReturn
 import torch
 import torch.distributed as dist
 from torch import Tensor
-from torch.distributed.elastic.multiprocessing.api import SignalException
-from torch.distributed.elastic.multiprocessing.errors import ChildFailedError
-from torch.distributed.run import main as torchrun
 
 from octobert.errors import InputError
 from octobert.settings import RuntimeSettings
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+LOOPBACK = "127.0.0.1"
 
 
 def under_torchrun() -> bool:
@@ -29,17 +28,30 @@ def under_torchrun() -> bool:
 
 
 def is_main_process() -> bool:
-    """Whether this is the one process that logs, saves and reports."""
+    """Say whether this is the one process that logs, saves and reports."""
     return not under_torchrun() or os.environ["RANK"] == "0"
 
 
 def choose_device(device: str) -> torch.device:
-    available = torch.cuda.is_available()
-    if device == "cuda" and not available:
-        raise InputError("--device or runtime.device is cuda, but this build of torch finds no GPU")
-    if device == "cpu" or not available:
-        return torch.device("cpu")
-    return torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
+    """Return the device that `auto`, `cpu` or `cuda` means for this process."""
+    gpu = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
+    if device != "cpu" and torch.cuda.is_available() and _has_kernels(gpu):
+        return gpu
+    if device == "cuda":
+        raise InputError(
+            "--device or runtime.device is cuda, but torch finds no GPU that it can use"
+        )
+    return torch.device("cpu")
+
+
+def _has_kernels(gpu: torch.device) -> bool:
+    """Say whether torch was built for this card's generation, or has PTX for an earlier card."""
+    major, minor = torch.cuda.get_device_capability(gpu)
+    built = re.findall(r"(sm|compute)_(\d+)", " ".join(torch.cuda.get_arch_list()))
+    return not built or any(
+        int(version) <= 10 * major + minor and (kind == "compute" or int(version) // 10 == major)
+        for kind, version in built
+    )
 
 
 def describe_device(device: torch.device) -> str:
@@ -49,7 +61,7 @@ def describe_device(device: torch.device) -> str:
 
 
 def count_processes(settings: RuntimeSettings) -> int:
-    """How many processes to start on this machine. GPUs get one each at most."""
+    """Say how many processes to start on this machine. GPUs get one each at most."""
     if choose_device(settings.device).type == "cpu":
         return 1 if settings.processes == "auto" else settings.processes
     gpus = torch.cuda.device_count()
@@ -104,12 +116,9 @@ def stop_resumably() -> NoReturn:
 
 
 def ignore_stop_signals(worker: int) -> None:
-    """A loader's workers must outlive the signal: the trainer shuts them down after saving."""
+    """Let a loader's worker outlive the signal. The trainer shuts it down after saving."""
     for number in STOP_SIGNALS:
         signal.signal(number, signal.SIG_IGN)
-
-
-LOOPBACK = "127.0.0.1"
 
 
 def run_copies(command: list[str], copies: int, workers: int, **variables: str) -> bool:
@@ -132,18 +141,18 @@ def run_copies(command: list[str], copies: int, workers: int, **variables: str) 
     return requested.is_set()
 
 
-def launch(arguments: list[str], processes: int) -> None:
-    """Run an `octobert` command under torchrun, in fresh processes: never fork a kernel."""
+def launch(module: str, argument: str, processes: int) -> None:
+    """Run a module under torchrun, in fresh processes: never fork a kernel."""
     torch.cuda.empty_cache()  # what this process has finished with, the trainers need
     # A laptop's own host name may not resolve.
     command = [sys.executable, "-m", __name__, "--rdzv-backend=c10d", f"--local-addr={LOOPBACK}"]
     command += [f"--rdzv-endpoint={LOOPBACK}:0", f"--rdzv-id={os.getpid()}", "--nnodes=1"]
-    command += [f"--nproc-per-node={processes}", "-m", "octobert", *arguments]
+    command += [f"--nproc-per-node={processes}", "-m", module, argument]
     run_copies(command, 1, workers=processes)
 
 
 if __name__ == "__main__":
-    try:
-        torchrun()
-    except (SignalException, ChildFailedError):
-        sys.exit(1)  # the trainers have said why, and torchrun's traceback would bury it
+    from torch.distributed.run import main as torchrun
+
+    sys.excepthook = lambda *_: None  # the trainers say why they stop, and a traceback buries it
+    torchrun()

@@ -47,7 +47,7 @@ class Muon(Optimizer):
             direction = matrix.grad.lerp(state["momentum"], self.MOMENTUM)
             pair = (matrix.T, direction.T) if len(matrix) > len(matrix.T) else (matrix, direction)
             by_shape[pair[0].shape].append(pair)
-        stacks = [torch.stack([direction for _, direction in own]) for own in by_shape.values()]
+        stacks = [torch.stack([direction for _, direction in pairs]) for pairs in by_shape.values()]
         for pairs, updates in zip(by_shape.values(), self._orthogonalised(stacks), strict=True):
             for (matrix, _), update in zip(pairs, updates, strict=True):
                 matrix.mul_(1 - group["lr"] * group["weight_decay"])
@@ -60,8 +60,8 @@ class Muon(Optimizer):
         flat = stacks[0].new_zeros(sum(sizes))
         results = [part.view_as(s) for part, s in zip(flat.split(sizes), stacks, strict=True)]
         for turn, (stack, result) in enumerate(zip(stacks, results, strict=True)):
-            own = slice((dist.get_rank() + turn) % self.processes, None, self.processes)
-            result[own] = orthogonalise(stack[own])
+            mine = slice((dist.get_rank() + turn) % self.processes, None, self.processes)
+            result[mine] = orthogonalise(stack[mine])
         dist.all_reduce(flat)
         return results
 
@@ -69,7 +69,7 @@ class Muon(Optimizer):
 def build_optimisers(
     model: Model, settings: TrainingSettings, fused: bool = True, processes: int = 1
 ) -> list[Optimizer]:
-    """AdamW for everything that trains, except the hidden layers' weights under Muon."""
+    """Build AdamW for everything that trains, except the hidden layers' weights under Muon."""
     text = [p for p in model.text_encoder.roberta.parameters() if p.requires_grad]
     matrices = []
     if settings.optimiser == "muon":
@@ -88,12 +88,12 @@ def build_optimisers(
 
 
 def _ramp(step: int, steps: int, warmup: float, decay: float) -> float:
-    """Up over the first `warmup` share of the steps, and down over the last `decay` share."""
+    """Rise over the first `warmup` share of the steps, and fall over the last `decay` share."""
     return min(1, (step + 1) / max(warmup * steps, 1), (steps - step) / max(decay * steps, 1))
 
 
 def learning_rates(step: int, settings: TrainingSettings) -> tuple[float, float]:
-    """The main rate and the text encoder's, at a step that counts from 0."""
+    """Return the main rate and the text encoder's, at a step that counts from 0."""
     start = max(end for end in (0, *settings.round_ends[:-1]) if end <= step)
     length = next(end for end in settings.round_ends if end > start) - start
     main = _ramp(step - start, length, settings.warmup, settings.decay)

@@ -4,80 +4,54 @@ import json
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from filelock import FileLock, Timeout
+from filelock import Timeout
 
 from octobert.errors import TrainingError
-from octobert.model.base import Model
-from octobert.model.files import MODEL_FILE, read_model, read_tensors, write_tensors
-from octobert.storage import atomic, read_text
+from octobert.model.files import MODEL_FILE, read_tensors, write_tensors
+from octobert.storage import lock, read_text, write_text
 
 
-@dataclass(frozen=True)
 class Run:
-    folder: Path
+    """The folder `VARIANT-INPUTS-CODE`. Its checkpoint is tied to `key`, the hash of its inputs."""
 
-    @property
-    def key(self) -> str:
-        """The end of its folder's name, which stands for its settings and data."""
-        return self.folder.name.rpartition("-")[2]
+    def __init__(self, folder: Path, key: str) -> None:
+        self.folder, self.key = folder, key
+        self.model_file = folder / MODEL_FILE
+        self.checkpoint_file = folder / "checkpoint.safetensors"
+        self.settings_file = folder / "settings.yml"
+        self.log_file, self.probe_file = folder / "metrics.jsonl", folder / "probes.jsonl"
 
-    @property
-    def settings_file(self) -> Path:
-        return self.folder / "settings.yml"
-
-    @property
-    def model_file(self) -> Path:
-        return self.folder / MODEL_FILE
-
-    @property
-    def checkpoint_file(self) -> Path:
-        return self.folder / "checkpoint.safetensors"
-
-    @property
-    def log_file(self) -> Path:
-        return self.folder / "metrics.jsonl"
-
-    @property
-    def probe_file(self) -> Path:
-        return self.folder / "probes.jsonl"
+    def snapshot_file(self, step: int) -> Path:
+        return self.folder / f"step-{step}.safetensors"
 
     @property
     def finished(self) -> bool:
         return self.model_file.exists()
 
-    def reached(self, step: int | None) -> bool:
-        """Whether it has trained that far, or with no step, to its end."""
-        if self.finished or step is None:
-            return self.finished
-        return any(record["step"] >= step for record in _records(self.log_file))
-
-    def snapshot_file(self, step: int) -> Path:
-        return self.folder / f"step-{step}.safetensors"
-
-    def model(self) -> Model:
-        return read_model(self.model_file)
+    @property
+    def last_logged(self) -> int:
+        return max((record["step"] for record in _records(self.log_file)), default=0)
 
     def log(self) -> pd.DataFrame:
-        """One row per logged step. The `val_…` columns are empty where it was not validated."""
+        """Return a row for each logged step. The `val_…` columns are empty between validations."""
         return pd.DataFrame(_records(self.log_file)).set_index("step")
 
+    def probes(self) -> pd.DataFrame:
+        """Return a row for each probed step, with the `mean_log_probs` of the vocabulary."""
+        return pd.DataFrame(_records(self.probe_file)).groupby("step").first()
+
     def validation_losses(self, steps: Sequence[int]) -> pd.Series:
-        """Log G-PPL at those of the steps that it has reached, or with no boxes, log PPL."""
+        """Return log G-PPL at those of the steps that were reached, or with no boxes, log PPL."""
         log = self.log().filter(steps, axis=0)
         return log.get("val_log_g_ppl_all", log["val_log_ppl"])
 
-    def probes(self) -> pd.DataFrame:
-        """What was measured at log-spaced steps, one row each."""
-        return pd.DataFrame(_records(self.probe_file)).groupby("step").first()
-
-    def record(self, values: dict[str, Any], probe: bool = False) -> None:
-        with (self.probe_file if probe else self.log_file).open("a", encoding="utf-8") as file:
-            file.write(json.dumps(values) + "\n")
+    def append(self, file: Path, record: dict[str, Any]) -> None:
+        with file.open("a", encoding="utf-8") as log:
+            log.write(json.dumps(record) + "\n")
 
     def branch_from(self, trunk: "Run", step: int) -> None:
         """Take the checkpoint of a run whose first steps are this one's, if it is at `step`."""
@@ -95,15 +69,13 @@ class Run:
             partial.unlink()
         for log in (self.log_file, self.probe_file):
             kept = [json.dumps(record) + "\n" for record in _records(log) if record["step"] <= step]
-            with atomic(log) as scratch:
-                scratch.write_text("".join(kept), encoding="utf-8")
+            write_text(log, "".join(kept))
 
     @contextmanager
     def writing(self) -> Iterator[None]:
         """Hold the folder against other runs, and explain a failure to write into it."""
         try:
-            self.folder.mkdir(parents=True, exist_ok=True)
-            with FileLock(self.folder / ".lock", timeout=0):
+            with lock(self.folder / ".lock", timeout=0):
                 yield
         except Timeout as error:
             raise TrainingError(f"{self.folder}: another run is writing into it") from error
@@ -115,7 +87,5 @@ class Run:
 
 
 def _records(log: Path) -> Sequence[dict[str, Any]]:
-    if not log.exists():
-        return []
-    *whole, _torn = read_text(log).split("\n")
+    *whole, _torn = read_text(log).split("\n") if log.exists() else [""]
     return [json.loads(line) for line in whole]

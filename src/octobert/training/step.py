@@ -13,12 +13,10 @@ from torch.nn.parallel import DistributedDataParallel
 from octobert.data.batches import Batch
 from octobert.errors import InputError
 from octobert.model.base import Model
-from octobert.model.files import own_weights, read_tensors, restore_weights, write_tensors
+from octobert.model.files import read_tensors, restore_weights, write_model
 from octobert.model.layers import Layer
 from octobert.model.losses import weighted_sum
-from octobert.pipeline.profiles import Profile
-from octobert.settings import TrainingSettings
-from octobert.training.cpu_kernels import use_cpu_kernels
+from octobert.settings import Profile, TrainingSettings
 from octobert.training.distributed import ProcessGroup
 from octobert.training.optimisers import build_optimisers, learning_rates
 
@@ -43,8 +41,6 @@ class Trainer:
         self.scaler = torch.amp.GradScaler(group.device.type, enabled=self.dtype == torch.float16)
         self.optimisers = build_optimisers(model, self.settings, processes=group.size)
         self.trainable = [p for p in model.parameters() if p.requires_grad]
-        if group.device.type == "cpu" and model.settings.dropout:
-            use_cpu_kernels(model)
         if profile.runtime.compile:
             # Layer by layer: they share their compiled code, and the batch's lists stay outside it.
             for layer in model.modules():
@@ -96,13 +92,12 @@ class Trainer:
         return bool(torch.stack([p.isfinite().all() for p in self.trainable]).all())
 
     def save(self, path: Path, metadata: dict[str, Any]) -> None:
-        """A checkpoint is a model file that also holds the optimisers' state."""
-        tensors = own_weights(self.model)
+        """Write a checkpoint: a model file that also holds the optimisers' state."""
+        tensors = {}
         for number, optimiser in enumerate(self.optimisers):
             for index, state in optimiser.state_dict()["state"].items():
                 tensors |= {f"optimiser/{number}/{index}/{k}": v for k, v in state.items()}
-        own = {"model": self.model.settings.model_dump(), "scaler": self.scaler.state_dict()}
-        write_tensors(path, tensors, own | metadata)
+        write_model(self.model, path, tensors, scaler=self.scaler.state_dict(), **metadata)
 
     def load(self, path: Path, key: str) -> dict[str, Any]:
         """Resume from a checkpoint that was saved with this `key`, and return its metadata."""
@@ -110,7 +105,7 @@ class Trainer:
         if metadata.get("key") != key:
             raise InputError(f"{path}: was made with other settings or data. Move it away.")
         restore_weights(self.model, tensors, path)
-        states: list[dict[str, Any]] = [own.state_dict() | {"state": {}} for own in self.optimisers]
+        states: list[dict[str, Any]] = [o.state_dict() | {"state": {}} for o in self.optimisers]
         for name, tensor in tensors.items():
             if name.startswith("optimiser/"):
                 _, number, index, field = name.split("/")
@@ -131,8 +126,8 @@ class Trainer:
         main_rate, text_rate = learning_rates(step, self.settings)
         for optimiser in self.optimisers:
             self.scaler.unscale_(optimiser)
-            for group in optimiser.param_groups:
-                group["lr"] = text_rate if group.get("text") else main_rate
+            for parameters in optimiser.param_groups:
+                parameters["lr"] = text_rate if parameters.get("text") else main_rate
         norm = nn.utils.clip_grad_norm_(self.trainable, self.settings.clip)
         # The scaler would judge each optimiser alone, but clipping has spread an overflow to all.
         taken = not self.scaler.is_enabled() or bool(norm.isfinite())

@@ -15,13 +15,16 @@ from torch.utils.data import DataLoader, Dataset
 from tqdm import tqdm
 
 from octobert.data.batches import Batch
+from octobert.data.records import Cloze
 from octobert.data.tokens import Example
 from octobert.errors import InputError, TrainingError
 from octobert.features import FeatureCache
+from octobert.metrics.evaluation import cloze_batch, evaluate, run_model
+from octobert.metrics.scores import score
 from octobert.model.base import Model
-from octobert.model.files import save_model
+from octobert.model.files import write_model
 from octobert.model.losses import count_targets
-from octobert.pipeline.profiles import Profile
+from octobert.settings import Profile
 from octobert.storage import atomic
 from octobert.training.distributed import ProcessGroup, ignore_stop_signals, stop_requests
 from octobert.training.loader import BatchLoader
@@ -29,8 +32,8 @@ from octobert.training.optimisers import learning_rates
 from octobert.training.runs import Run
 from octobert.training.step import Trainer
 
-Measure = Callable[[Model], dict[str, float]]
-PROBES_PER_DECADE = 10
+WATCHED = ("hr@1", "log_ppl", "iou_all", "g_hr@1_all", "log_g_ppl_all")  # on validation
+PROBES_PER_DECADE, PROBED_CAPTIONS = 10, 128
 MIN_GAIN = 0.01  # in validation log G-PPL, for which a round earns another
 
 
@@ -40,18 +43,17 @@ class Job:
 
     name: str
     run: Run
-    key: str  # names the settings and the data
     profile: Profile
     examples: Sequence[Example]
     features: FeatureCache | None
     start: Callable[[], Model]  # gives the model of step 0
-    validate: Measure
-    probe: Measure | None = None  # at log-spaced steps
+    validation: Sequence[Cloze]
+    probed: bool = False  # whether to log its word predictions at log-spaced steps
     pause: int | None = None  # the step after which it saves and returns, unfinished
 
 
 def log_spaced(last: int) -> set[int]:
-    """The steps 1 to 6, 8, 10, 13, 16, 20 and so on, and the last one."""
+    """List the steps 1 to 6, 8, 10, 13, 16, 20 and so on, and the last one."""
     powers = range(math.ceil(PROBES_PER_DECADE * math.log10(last)))
     return {round(10 ** (power / PROBES_PER_DECADE)) for power in powers} | {last}
 
@@ -59,21 +61,35 @@ def log_spaced(last: int) -> set[int]:
 def train(job: Job) -> None:
     """Train into the job's run, from its checkpoint if it has one."""
     group = ProcessGroup(job.profile.runtime)
-    stream = BatchLoader(job.examples, job.profile, job.features, group.rank, group.size)
+    loader = BatchLoader(job.examples, job.profile, job.features, group.rank, group.size)
     torch.manual_seed(job.profile.seed)
-    learner = Trainer(job.start(), job.profile, group)
+    trainer = Trainer(job.start(), job.profile, group)
     with job.run.writing() if group.is_main else nullcontext():
-        _Loop(job, learner).complete(stream)
+        _Loop(job, trainer, loader).complete()
+
+
+def _packed(batches: Any) -> list[Batch]:
+    """Put each batch's images in one buffer, since a worker opens a file for each that it sends."""
+    packed = []
+    for batch in batches:
+        flat = torch.cat([image.flatten() for image in batch.images])
+        parts = zip(
+            flat.split([image.numel() for image in batch.images]), batch.images, strict=True
+        )
+        packed.append(batch._replace(images=[part.view_as(image) for part, image in parts]))
+    return packed
 
 
 class _Loop:
-    def __init__(self, job: Job, learner: Trainer) -> None:
-        run, key, profile = self.run, self.key, self.profile = job.run, job.key, job.profile
-        self.job, self.learner, self.group = job, learner, learner.group
+    def __init__(self, job: Job, trainer: Trainer, loader: BatchLoader) -> None:
+        self.job, self.trainer, self.loader, self.group = job, trainer, loader, trainer.group
+        run, profile = self.run, self.profile = job.run, job.profile
         self.snapshots = profile.training.snapshot_steps
         self.round_ends = profile.training.round_ends if profile.training.rounds > 1 else []
         self.probed = log_spaced(profile.training.last_step).union(self.snapshots)
-        metadata = learner.load(run.checkpoint_file, key) if run.checkpoint_file.exists() else {}
+        metadata = (
+            trainer.load(run.checkpoint_file, run.key) if run.checkpoint_file.exists() else {}
+        )
         self.done = self.saved = metadata.get("step", 0)
         self.started = time.monotonic() - metadata.get("seconds", 0)
         self.recent: list[dict[str, Tensor]] = []
@@ -85,17 +101,17 @@ class _Loop:
             if not (self.done and run.settings_file.exists()):
                 profile.save(run.settings_file)
 
-    def complete(self, stream: BatchLoader) -> None:
-        runtime, steps = self.profile.runtime, len(stream)
+    def complete(self) -> None:
+        runtime, steps = self.profile.runtime, len(self.loader)
         quiet: dict[str, Any] = {} if self.group.is_main else {"disable": True}
         bar = tqdm(desc=self.job.name, initial=self.done, total=steps, mininterval=1, **quiet)
         converged = self._converged()
-        with stop_requests() as requested, bar, closing(self._load(stream)) as loaded:
+        with stop_requests() as requested, bar, closing(self._load()) as loaded:
             for batches in () if converged else loaded:
                 flag = torch.tensor([float(requested.is_set())])
                 shared = self.group.sum(torch.cat([count_targets(batches), flag]))
                 self._seed_dropout()
-                self.recent.append(self.learner.update(self.done, batches, shared[:2]))
+                self.recent.append(self.trainer.update(self.done, batches, shared[:2]))
                 self.done += 1
                 bar.update()
                 if self.group.is_main:
@@ -122,7 +138,7 @@ class _Loop:
             self.group.sum(torch.zeros(1))  # no process returns before the model is on the disk
 
     def _converged(self) -> bool:
-        """Whether a round has just ended that gained next to nothing on validation."""
+        """Say whether a round has just ended that gained next to nothing on validation."""
         if self.done not in self.round_ends[1:]:
             return False
         gained = False
@@ -133,17 +149,18 @@ class _Loop:
 
     def _finish(self) -> None:
         if self.done not in self.round_ends:
-            save_model(self.learner.model, self.run.model_file)
+            write_model(self.trainer.model, self.run.model_file, {})
             return
         best = int(self.run.validation_losses(self.round_ends).idxmin())
         with atomic(self.run.model_file) as scratch:
             shutil.copy(self.run.snapshot_file(best), scratch)
 
-    def _load(self, stream: BatchLoader) -> Generator[list[Batch], None, None]:
+    def _load(self) -> Generator[list[Batch], None, None]:
         loader = DataLoader(
-            cast(Dataset[list[Batch]], stream),
+            cast(Dataset[list[Batch]], self.loader),
             batch_size=None,
-            sampler=range(self.done, len(stream)),
+            collate_fn=_packed if self.profile.runtime.workers else lambda batches: batches,
+            sampler=range(self.done, len(self.loader)),
             num_workers=self.profile.runtime.workers,
             pin_memory=self.group.device.type == "cuda",
             worker_init_fn=ignore_stop_signals,
@@ -166,16 +183,37 @@ class _Loop:
             torch.default_generator.manual_seed(seed)
 
     def _observe(self) -> None:
-        """These come before the step's log and checkpoint, so a resumed run never lacks one."""
-        if self.job.probe and self.done in self.probed:
-            self.run.record({"step": self.done} | self._measure(self.job.probe), probe=True)
+        """Probe and keep snapshots before the step's checkpoint, so a resumed run lacks none."""
+        if self.job.probed and self.done in self.probed:
+            self.run.append(self.run.probe_file, {"step": self.done, **self._probe()})
         if self.done in (*self.snapshots, *self.round_ends):
-            save_model(self.learner.model, self.run.snapshot_file(self.done))
+            write_model(self.trainer.model, self.run.snapshot_file(self.done), {})
 
-    def _measure(self, measure: Measure) -> dict[str, float]:
-        # Compiling for evaluation too would use up torch's allowance of eight graphs a function.
+    # Compiling for evaluation too would use up torch's allowance of eight graphs a function.
+    def _validate(self) -> dict[str, float]:
+        job, size = self.job, self.profile.runtime.micro_batch
         with torch.compiler.set_stance("force_eager"):
-            return measure(self.learner.model)
+            scores = score(evaluate(self.trainer.model, job.validation, job.features, None, size))
+        return {f"val_{name}": scores[name] for name in WATCHED if name in scores}
+
+    def _probe(self) -> dict[str, list[float]]:
+        """Average each token's log-probability over some validation captions' masks.
+
+        They are masked as the model is trained, and alike for all variants and steps.
+        """
+        model, size = self.trainer.model, self.profile.runtime.micro_batch
+        captions = list(dict.fromkeys(test.caption for test in self.job.validation))
+        rng, logits = np.random.default_rng(0), []
+        chosen = [captions[index] for index in rng.permutation(len(captions))[:PROBED_CAPTIONS]]
+        examples = self.loader.tokeniser.examples(chosen)
+        items = [self.loader.mask(example, turn, rng) for turn, example in enumerate(examples)]
+        for start in range(0, len(items), size):
+            chunk = items[start : start + size]
+            batch = cloze_batch(model, chunk, [m.example.picture for m in chunk], self.job.features)
+            with torch.compiler.set_stance("force_eager"):
+                logits.append(run_model(model, batch).word_logits)
+        means = torch.cat(logits).log_softmax(dim=-1).double().mean(dim=0)
+        return {"mean_log_probs": means.round(decimals=5).tolist()}
 
     def _log(self, validating: bool) -> float:
         """Record the mean losses since the last call. Only here do they leave the device."""
@@ -189,22 +227,22 @@ class _Loop:
             self._check_weights()
         if self.group.is_main:
             if validating:
-                values |= {f"val_{k}": v for k, v in self._measure(self.job.validate).items()}
+                values |= self._validate()
             rate = learning_rates(self.done - 1, self.profile.training)[0]
-            self.run.record(self._progress() | {"rate": rate} | values)
+            self.run.append(self.run.log_file, self._progress() | {"rate": rate} | values)
         return values["loss"]
 
     def _save(self) -> None:
         self._check_weights()
         if self.group.is_main:
-            self.learner.save(self.run.checkpoint_file, self._progress() | {"key": self.key})
+            self.trainer.save(self.run.checkpoint_file, self._progress() | {"key": self.run.key})
         self.saved = self.done
 
     def _progress(self) -> dict[str, Any]:
         return {"step": self.done, "seconds": round(time.monotonic() - self.started, 2)}
 
     def _check_weights(self) -> None:
-        if not self.learner.finite():
+        if not self.trainer.finite():
             raise self._diverged("weights")
 
     def _diverged(self, what: str) -> TrainingError:

@@ -9,6 +9,7 @@ from octobert.data.readers.flickr import LAYOUT, read_flickr
 from octobert.data.readers.lines import read_lines
 from octobert.data.records import Corpus, Notes, Split
 from octobert.errors import InputError
+from octobert.settings import ModelSettings
 from octobert.storage import expand_path
 
 GENERATED, FLICKR = "generated scenes", "Flickr30K Entities"
@@ -82,3 +83,12 @@ def _annotation_files(folder: Path) -> list[Path]:
     """List the JSON files in a folder or, as COCO keeps them, in its `annotations/`."""
     paths = [*folder.glob("[!.]*"), *folder.glob("annotations/[!.]*")]
     return sorted(path for path in paths if path.suffix.lower() in (".json", *LINES))
+
+
+def note_crowded(corpus: Corpus, model: ModelSettings) -> Corpus:
+    """Note the captions with more boxes than queries, since each query matches only one box."""
+    note = f"captions with more boxes than the {model.queries} queries, which match the best ones"
+    for caption in corpus.captions:
+        if len({box for phrase in caption.phrases for box in phrase.boxes}) > model.queries:
+            corpus.notes.add(note, f"image {caption.picture.id}")
+    return corpus

@@ -1,1 +1,0 @@
-"""What is measured on each model. Every experiment gives a table of outcomes, and no verdict."""

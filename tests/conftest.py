@@ -4,9 +4,8 @@ from pathlib import Path
 import pytest
 import torch
 
-from octobert.data.readers.flickr import read_flickr
-from octobert.model.octobert import OctoBERT
-from octobert.pipeline.study import Study
+from octobert import OctoBERT, Study
+from octobert.data import read_flickr
 
 # The paper's wiring, on pixels, at a size that trains in a moment.
 PAPER_WIRING = {
@@ -83,4 +82,4 @@ def either_study(request, new_study):
 
 def fresh_model(study):
     torch.manual_seed(0)
-    return OctoBERT(study.profile.model, study.vocabulary)
+    return OctoBERT(study.profile.model, study.dataset.vocabulary)

@@ -37,7 +37,7 @@ def pack():
 
 def open_study(args, name, changes):
     from octobert import Study
-    from octobert.bench import random_encoders
+    from octobert.baselines import random_encoders
 
     study = Study("paper-wiring", out=args.out / name, overrides=changes)
     if args.pretrained:
@@ -55,25 +55,34 @@ def tests(args):
 
 
 def bench(args, compiled=False):
-    from octobert.bench import bench
+    from octobert.pipeline import load_notebook
 
     changes = {"runtime.compile": compiled} | {"training.precision": "bfloat16"}
     small = {} if args.gpu else {"profile": "paper-smoke", "images": 4}
-    result = bench(overrides=changes if args.gpu else {"runtime.compile": compiled}, **small)
+    overrides = changes if args.gpu else {"runtime.compile": compiled}
+    result = load_notebook("15").bench(overrides=overrides, **small)
     return {"passed": result["tuned_captions_per_s"] > 0} | result
 
 
 def resume(args):
     """A run that is stopped by a signal and started again ends as an unbroken one does."""
+    from octobert.pipeline import profile_file
+
     changes = {"world.scenes": 1000, "gova.seen.min_images": 15, "gova.validation_images": 20}
     changes |= {"training": {"steps": 60, "snapshots": []}, "runtime.log_every": 5}
     study = open_study(args, "resume", changes | {"experiments.acquisition_steps": 1})
     shutil.rmtree(study.out / "models", ignore_errors=True)
     unbroken = study.train().log()["loss"].iloc[-1]
     shutil.rmtree(study.out / "models")
-    command = [*OCTOBERT, "train", f"--profile={study.profile_file()}", f"--out={study.out}"]
+    command = [
+        *OCTOBERT,
+        "train",
+        f"--profile={profile_file(study.profile, study.cache)}",
+        f"--out={study.out}",
+    ]
+    run = study.run()
     with subprocess.Popen(command) as process:
-        while process.poll() is None and not study.run().reached(10):
+        while process.poll() is None and run.last_logged < 10:
             time.sleep(0.01)
         process.send_signal(signal.SIGTERM)
     stopped_at = int(study.run().log().index[-1])
@@ -87,9 +96,7 @@ def wiring(args):
     import matplotlib.pyplot as plt
     import pandas as pd
 
-    from octobert.metrics.evaluation import whole_image_box
-    from octobert.report.figures import draw_curve, use_style
-    from octobert.report.tables import as_outcomes, save_csv, summarise
+    from octobert.report import as_outcomes, draw_curve, save_csv, summarise, use_style
 
     changes = {"experiments.acquisition_steps": 1, "runtime.workers": 6 if args.gpu else 0}
     study = open_study(args, "wiring", changes)
@@ -97,8 +104,8 @@ def wiring(args):
     own, rows = study.gova.seen_tests, []
     for step in study.profile.training.snapshot_steps:
         model = study.model("octobert", step)
-        answers = {"octobert": study.test(model, own), "whole-image-box": whole_image_box(own)}
-        answers["wrong-image"] = study.test(model, own, wrong=True)
+        answers = {"octobert": study.test(model, own)} | study.controls(model, own)
+        del answers["unigram-guess"]
         rows += [as_outcomes(a).assign(step=step, model=name) for name, a in answers.items()]
     table = summarise(pd.concat(rows), ["model", "step"])
     table = table.filter(regex="^(model|step|n|iou_all.*|hr@1(_low|_high)?)$")
@@ -158,7 +165,7 @@ def main():
         return run_all(args)
     import torch
 
-    from octobert.training.distributed import choose_device, describe_device
+    from octobert.training import choose_device, describe_device
 
     args.gpu, started = torch.cuda.is_available(), time.monotonic()
     result = CHECKS[args.one](args) | {"device": describe_device(choose_device("auto"))}

@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 from conftest import folder_in
-from octobert.moved import notebook_definitions
 
-from octobert.data.readers.norms import MONTHS, read_adult_ages, read_wordbank
-from octobert.errors import InputError
+from octobert import InputError
+from octobert.data import MONTHS, read_adult_ages, read_wordbank
+from octobert.pipeline import load_notebook
 from octobert.storage import NORMS
 
-crossing, sigmoid = map(notebook_definitions("11").get, ("crossing", "sigmoid"))
+crossing, sigmoid = map(vars(load_notebook("11")).get, ("crossing", "sigmoid"))
 STEPS = np.log10(np.geomspace(1, 3000, 16))
 HEADER = "definition," + ",".join(map(str, MONTHS))
 

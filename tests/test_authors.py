@@ -7,18 +7,21 @@ import numpy as np
 import pytest
 import torch
 
+from octobert import InputError, load_model, load_profile
 from octobert import models as loading
-from octobert.data.batches import collate
-from octobert.data.images import View, read_pixels
-from octobert.data.photographs import open_image
-from octobert.data.records import Caption, Phrase, Picture
-from octobert.data.tokens import Masked, Tokeniser
-from octobert.errors import InputError
-from octobert.metrics.evaluation import run_model
-from octobert.model.heads import Output
-from octobert.model.losses import count_targets, losses
-from octobert.models import load_model
-from octobert.pipeline.profiles import load_profile
+from octobert.data import (
+    Caption,
+    Masked,
+    Phrase,
+    Picture,
+    Tokeniser,
+    View,
+    collate,
+    open_image,
+    read_pixels,
+)
+from octobert.metrics import run_model
+from octobert.model import Output, compute_losses, count_targets
 
 
 @pytest.fixture(scope="module")
@@ -71,7 +74,7 @@ def test_boxes_and_log_probabilities_match(output, batch, parity):
 def test_each_layers_losses_match(model, output, batch, parity, layer, suffix):
     one = Output(output.word_logits, *(part[layer : layer + 1] for part in output[1:]))
     settings = load_profile("paper").training
-    ours = losses(one, batch, model.word_head.row_of, settings, count_targets([batch]))
+    ours = compute_losses(one, batch, model.word_head.row_of, settings, count_targets([batch]))
     names = {"position": "ce", "l1": "bbox", "giou": "giou", "contrastive": "contrastive_align"}
     for name, theirs in names.items():
         expected = parity["unweighted_losses"][f"loss_{theirs}{suffix}"]

@@ -10,18 +10,22 @@ import pytest
 from PIL import Image, PngImagePlugin
 from test_layouts import CAPTION, CORNERS, CUP, boxes, coco, lines, photograph
 
-from octobert.data.gova import curate
-from octobert.data.images import View, picture_of, read_pixels
-from octobert.data.photographs import open_image, orientation, upright_size
-from octobert.data.readers.corpus import read_corpus
-from octobert.data.readers.lines import write_lines
-from octobert.data.readers.norms import read_authors_words
-from octobert.data.readers.tables import read_word_list
-from octobert.data.spelling import find_uses, normalise_caption
-from octobert.data.words import Lexicon
-from octobert.errors import InputError
-from octobert.naming.vectors import read_vectors
-from octobert.pipeline.profiles import load_profile
+from octobert import InputError, load_profile, read_corpus, write_lines
+from octobert.data import (
+    Lexicon,
+    View,
+    curate,
+    find_uses,
+    normalise_caption,
+    open_image,
+    orientation,
+    picture_of,
+    read_authors_words,
+    read_pixels,
+    read_word_list,
+    upright_size,
+)
+from octobert.naming import read_vectors
 
 PIXELS = np.random.default_rng(0).integers(256, size=(6, 8, 3), dtype=np.uint8)
 

@@ -7,12 +7,19 @@ import torch
 from conftest import PAPER_WIRING
 from PIL import Image
 
-from octobert.data.images import boxes_in_crop, random_view, read_pixels, whole_view
-from octobert.data.records import Caption, Cloze, Phrase, Picture
-from octobert.errors import InputError
-from octobert.features import FeatureCache, augment_grid
-from octobert.pipeline.profiles import load_profile
-from octobert.training.loader import BatchLoader, mask_tokens
+from octobert import InputError, load_profile
+from octobert.data import (
+    Caption,
+    Cloze,
+    Phrase,
+    Picture,
+    boxes_in_crop,
+    random_view,
+    read_pixels,
+    whole_view,
+)
+from octobert.features import FeatureCache
+from octobert.training import BatchLoader, augment_grid, mask_tokens
 
 PICTURE = Picture("1", None, 500, 375, "train")
 PAPER = load_profile("paper")
@@ -21,26 +28,28 @@ BOX, TWIN, OTHER = (0, 0, 0.5, 0.5), (0, 0, 0.5, 0.51), (0.5, 0.5, 1, 1)
 
 def test_near_identical_boxes_fuse_and_point_at_both_phrases(smoke):
     phrases = Phrase(0, 5, (BOX,)), Phrase(11, 19, (TWIN, OTHER))
-    (example,) = smoke.tokeniser.examples([Caption(PICTURE, "A cat sees two pets .", phrases)])
+    (example,) = smoke.dataset.tokeniser.examples(
+        [Caption(PICTURE, "A cat sees two pets .", phrases)]
+    )
     assert example.boxes.tolist() == [list(BOX), list(OTHER)]
-    pointed = [smoke.tokeniser.decode(example.ids[tokens]) for tokens in example.box_tokens]
+    pointed = [smoke.dataset.tokeniser.decode(example.ids[tokens]) for tokens in example.box_tokens]
     assert pointed == [["A", "cat", "two", "pets"], ["two", "pets"]]
 
 
 def test_a_word_of_two_tokens_gets_two_masks(smoke):
     test = Cloze(Caption(PICTURE, "A crosswalk .", ()), 2, 11, (BOX,))
-    (item,) = smoke.tokeniser.clozes([test])
-    assert smoke.tokeniser.decode(item.ids) == ["<s>", "A", "<mask>", "<mask>", ".", "</s>"]
+    (item,) = smoke.dataset.tokeniser.clozes([test])
+    assert smoke.dataset.tokeniser.decode(item.ids) == ["<s>", "A", "<mask>", "<mask>", ".", "</s>"]
 
 
 def test_a_caption_past_the_limit_is_refused(smoke):
     with pytest.raises(InputError, match="limit is 255"):
-        smoke.tokeniser.examples([Caption(PICTURE, "a" + " dog" * 253, ())])
+        smoke.dataset.tokeniser.examples([Caption(PICTURE, "a" + " dog" * 253, ())])
 
 
 def test_masking_follows_the_papers_rates(smoke):
     rng, tally = np.random.default_rng(0), Counter()
-    for example in smoke.examples * 20:
+    for example in smoke.dataset.examples * 20:
         item = mask_tokens(example, PAPER.training, -1, np.array([-2]), rng)
         assert not item.is_masked[[0, -1]].any()
         assert (item.ids == example.ids)[~item.is_masked].all()
@@ -54,7 +63,7 @@ def test_masking_follows_the_papers_rates(smoke):
 
 
 def test_an_epoch_shows_no_caption_twice_and_the_next_is_in_another_order(either_study):
-    stream = BatchLoader(either_study.examples, either_study.profile, either_study.features)
+    stream = BatchLoader(either_study.dataset.examples, either_study.profile, either_study.features)
     steps = len(stream.examples) // stream.settings.batch_size
     first, second = (
         [index for step in range(start, start + steps) for index, _ in stream.plan(step)]
@@ -66,7 +75,7 @@ def test_an_epoch_shows_no_caption_twice_and_the_next_is_in_another_order(either
 
 def test_captions_of_one_image_share_one_view(new_study):
     study = new_study(PAPER_WIRING)
-    (batch,) = BatchLoader(study.examples, study.profile, None)[0]
+    (batch,) = BatchLoader(study.dataset.examples, study.profile, None)[0]
     assert len(batch.images) < 0.7 * len(batch.ids)
 
 
@@ -110,7 +119,7 @@ def test_shifted_and_mirrored_features_stay_inside_their_box(cells):
 
 
 def test_a_caption_that_says_left_is_never_mirrored(smoke):
-    (example,) = smoke.tokeniser.examples([Caption(PICTURE, "Left-hand cat", ())])
+    (example,) = smoke.dataset.tokeniser.examples([Caption(PICTURE, "Left-hand cat", ())])
     always = PAPER.changed({"training.augmentation.mirror": 1}).training.augmentation
     grid, rng = torch.rand(4, 4, 2), np.random.default_rng(0)
     assert augment_grid(grid, [example.boxes], example.mentions_left_or_right, always, rng)[

@@ -7,16 +7,20 @@ import pytest
 import torch
 from conftest import PAPER_WIRING, fresh_model
 
-from octobert.bench import PlainBatchLoader, PlainOctoBERT
 from octobert.cli import main
-from octobert.metrics.evaluation import run_model
-from octobert.training.loader import BatchLoader
+from octobert.metrics import run_model
+from octobert.pipeline import load_notebook
+from octobert.training import BatchLoader
+
+PlainBatchLoader = load_notebook("15").PlainBatchLoader
+PlainOctoBERT = load_notebook("15").PlainOctoBERT
 
 
 def test_both_sides_see_the_same_captions_under_the_same_views(new_study):
     study = new_study(PAPER_WIRING)
     tuned, plain = (
-        kind(study.examples, study.profile, None) for kind in (BatchLoader, PlainBatchLoader)
+        kind(study.dataset.examples, study.profile, None)
+        for kind in (BatchLoader, PlainBatchLoader)
     )
     ours, theirs = (
         Counter((index, group.view) for step in stream.plan_epoch(0) for index, group in step)
@@ -28,9 +32,9 @@ def test_both_sides_see_the_same_captions_under_the_same_views(new_study):
 
 def test_the_plain_model_computes_the_same_function(new_study):
     study = new_study(PAPER_WIRING | {"training.augmentation": {"crop": 0, "short_sides": [64]}})
-    tuned, plain = fresh_model(study), PlainOctoBERT(study.profile.model, study.vocabulary)
+    tuned, plain = fresh_model(study), PlainOctoBERT(study.profile.model, study.dataset.vocabulary)
     plain.load_state_dict(tuned.state_dict())
-    (batch,) = BatchLoader(study.examples, study.profile, None)[0]
+    (batch,) = BatchLoader(study.dataset.examples, study.profile, None)[0]
     torch.testing.assert_close(run_model(plain, batch), run_model(tuned, batch), atol=1e-4, rtol=0)
 
 

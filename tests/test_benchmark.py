@@ -4,15 +4,14 @@ import json
 import random
 import re
 
+import numpy as np
 import pytest
 
+from octobert import InputError, Study, load_benchmark, load_profile, read_predictions, score
 from octobert.benchmark import leaderboard
 from octobert.cli import main
-from octobert.data.benchmarks import BENCHMARKS, REQUIRED, load_benchmark, matching_benchmark
-from octobert.errors import InputError
-from octobert.metrics.answers import read_answers, read_external, write_tests
-from octobert.pipeline.profiles import load_profile
-from octobert.pipeline.study import Study
+from octobert.data import BENCHMARKS, REQUIRED, matching_benchmark
+from octobert.metrics import read_answers, write_tests
 from octobert.storage import ROOT
 
 
@@ -45,23 +44,64 @@ def test_each_is_its_profiles_and_holds_identifiers_only():
     assert [sum(map(len, mini[part].values())) for part in REQUIRED[:2]] == [1800, 930]
 
 
-@pytest.mark.parametrize("read", [read_answers, read_external])
-def test_answers_come_in_any_order_and_bring_no_gold(smoke, lines, tmp_path, read):
-    clean = read(write_lines(tmp_path / "a.jsonl", lines), smoke.gova.tests)
+def test_answers_come_in_any_order_and_bring_no_gold(smoke, lines, tmp_path):
+    clean = read_answers(write_lines(tmp_path / "a.jsonl", lines), smoke.gova.tests)
     forged = [line | {"gold_boxes": [[0, 0, 1, 1]], "word": "easy"} for line in lines[::-1]]
-    assert read(write_lines(tmp_path / "b.jsonl", forged), smoke.gova.tests) == clean
+    assert read_answers(write_lines(tmp_path / "b.jsonl", forged), smoke.gova.tests) == clean
     assert [p.word for p in clean["seen"]] == [test.word for test in smoke.gova.seen_tests]
 
 
-@pytest.mark.parametrize("read", [read_answers, read_external])
-def test_missing_repeated_and_unknown_ids_are_refused(smoke, lines, tmp_path, read):
+def test_missing_repeated_and_unknown_ids_are_refused(smoke, lines, tmp_path):
     for message, own in {
         f"2 missing (first: {lines[0]['id']})": lines[2:],
         f"1 repeated (first: {lines[0]['id']}, on line 2)": lines[:1] + lines,
         "1 unknown (first: x, on line 1)": [lines[0] | {"id": "x"}, *lines],
     }.items():
         with pytest.raises(InputError, match=re.escape(message)):
-            read(write_lines(tmp_path / "a.jsonl", own), smoke.gova.tests)
+            read_answers(write_lines(tmp_path / "a.jsonl", own), smoke.gova.tests)
+
+
+def in_unit(test, size):
+    """A perfect answer, with its boxes measured on a picture of another size."""
+    scale = np.tile(np.divide(size, test["size"]), 2)
+    return perfect([test])[0] | {"boxes": (test["gold_boxes"] * scale).tolist()}
+
+
+@pytest.mark.parametrize(
+    ("size", "unit"),
+    [
+        ((1, 1), "fractions"),
+        ((1000, 1000), "0 to 1000"),
+        ((32, 32), "resized"),
+        ((224, 224), "resized"),
+    ],
+)
+def test_boxes_in_another_unit_are_refused_unless_they_state_it(smoke, tmp_path, size, unit):
+    write_tests(smoke.gova.tests, path := tmp_path / "a.jsonl")
+    lines = [in_unit(test, size) for test in read_lines(path)]
+    with pytest.raises(InputError, match=f"a.jsonl, line .*{unit}.*`size`"):
+        read_answers(write_lines(path, lines), smoke.gova.tests)
+    stated = write_lines(path, [line | {"size": size} for line in lines])
+    assert score(read_answers(stated, smoke.gova.tests)["seen"])["iou_all"] == pytest.approx(1)
+
+
+def test_a_predictions_file_in_fractions_is_refused(tmp_path):
+    line = {"word": "cup", "rank": 1, "log_prob": 0, "gold_boxes": [[20, 10, 80, 50]]}
+    with pytest.raises(InputError, match="look like fractions"):
+        read_predictions(
+            write_lines(tmp_path / "a.jsonl", [line | {"boxes": [[0.1, 0.1, 0.4, 0.5]]}])
+        )
+
+
+@pytest.mark.parametrize(
+    ("keys", "metric"), [(["rank", "log_prob"], "hr@1"), (["boxes"], "iou_all")]
+)
+def test_answers_may_be_words_alone_or_boxes_alone(smoke, lines, tmp_path, keys, metric):
+    halves = [{key: line[key] for key in ["id", *keys]} for line in lines]
+    scores = score(
+        read_answers(write_lines(tmp_path / "a.jsonl", halves), smoke.gova.tests)["seen"]
+    )
+    assert scores[metric] == pytest.approx(1) and "g_hr@1_all" not in scores
 
 
 def test_a_copy_without_a_tenth_of_the_other_photographs_has_the_same_tests(
@@ -76,7 +116,7 @@ def test_a_copy_without_a_tenth_of_the_other_photographs_has_the_same_tests(
             (tmp_path / "images" / picture.path.name).symlink_to(picture.path)
     for name in ("Annotations", "Sentences", "train.txt", "val.txt", "test.txt"):
         (tmp_path / name).symlink_to(flickr_folder / name)
-    monkeypatch.setattr("octobert.pipeline.data.tag_captions", lambda captions, _: captions)
+    monkeypatch.setattr("octobert.pipeline.dataset.tag_captions", lambda captions, _: captions)
     gova = Study("flickr-cpu", tmp_path, tmp_path / "out").gova
     assert gova.benchmark == "gova-mini" and not any(gova.leaks.values())
     assert not gone & {caption.picture.id for caption in gova.pretraining}

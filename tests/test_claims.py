@@ -3,12 +3,9 @@ import json
 import pandas as pd
 import pytest
 
-from octobert.pipeline.claims import add_effects, judge, read_claims, read_effects, scorecard
-from octobert.pipeline.study import Study
-from octobert.report import scorecards
-from octobert.report.publishing import publish_results
-from octobert.report.scorecards import record
-from octobert.report.tables import published
+from octobert import Study
+from octobert.pipeline import add_effects, judge, read_claims, read_effects, scorecard
+from octobert.report import publish_results, published, record_claims, show_on_photographs
 from octobert.storage import ROOT
 
 
@@ -97,14 +94,14 @@ def test_a_row_that_pools_seeds_replaces_them_and_an_untestable_claim_gets_no_ve
 
 
 def test_the_effects_of_release_0_1_still_open():
-    old = read_effects(ROOT / "figures" / "flickr-light")
+    old = read_effects(ROOT / "tests" / "release_0_1")
     assert len(old) == 27 and set(old["seeds"]) == {1}
 
 
 def run_record(study, stage):
     return json.dumps(
         {
-            "settings": study.profile.shareable(),
+            "settings": study.profile.model_dump(mode="json"),
             "commit": stage,
             "hardware": {"device": f"CPU of {stage}"},
             "notebook_seconds": {stage: 1},
@@ -120,8 +117,8 @@ def test_stages_and_seeds_add_up_when_published(smoke, tmp_path):
         (1, "05", "unseen-located"),
     ]:
         study = Study("smoke", out=tmp_path / stage, seed=seed)
-        study.corpus = smoke.corpus
-        record(study, claim, pd.Series([1, 0, 2]))
+        study.dataset.corpus = smoke.dataset.corpus
+        record_claims(study, {claim: pd.Series([1, 0, 2])})
         (study.figures / "run.json").write_text(run_record(study, stage))
         publish_results(study, list(study.figures.iterdir()), [], root=tmp_path)
     folder = tmp_path / "figures" / "smoke"
@@ -150,8 +147,8 @@ def test_a_notebook_shows_our_rows_of_a_table_on_photographs(smoke, monkeypatch,
     (tmp_path / "flickr-cpu").mkdir()
     (tmp_path / "flickr-cpu" / "table.md").write_text("\n".join(head + rows) + "\n")
     said = []
-    monkeypatch.setattr(scorecards, "PUBLISHED", tmp_path)
-    monkeypatch.setattr(scorecards, "say", said.append)
-    scorecards.show_on_photographs(smoke, "table")
-    scorecards.show_on_photographs(smoke, "table", having=["seen"])
+    monkeypatch.setattr("octobert.report.verdicts.PUBLISHED", tmp_path)
+    monkeypatch.setattr("octobert.report.verdicts.say", said.append)
+    show_on_photographs(smoke, "table")
+    show_on_photographs(smoke, "table", having=["seen"])
     assert [text.split("\n")[2:] for text in said] == [head + rows[:2], head + rows[:1]]

@@ -1,8 +1,8 @@
 import pytest
 
+from octobert import InputError, load_profile
 from octobert.cli import main
-from octobert.errors import InputError
-from octobert.pipeline.profiles import load_profile, parse_assignments
+from octobert.pipeline import parse_assignments
 
 
 @pytest.mark.parametrize(

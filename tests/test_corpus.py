@@ -6,12 +6,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from octobert import InputError, Study, read_corpus, write_lines
 from octobert.cli import main
-from octobert.data.images import View, read_pixels
-from octobert.data.readers.corpus import read_corpus
-from octobert.data.readers.lines import write_lines
-from octobert.errors import InputError
-from octobert.pipeline.study import Study
+from octobert.data import View, read_pixels
 
 NAME = "Café {0} 1.JPG"
 CAPTION = "A cafe\u0301,  its\xa0owner's zebu."
@@ -161,8 +158,8 @@ def test_inspect_reports_what_would_stop_a_run(folder, capsys):
 
 def test_a_corpus_that_is_written_and_read_back_trains(smoke, tmp_path):
     pytest.importorskip("en_core_web_sm")
-    write_lines(smoke.corpus.captions, path := tmp_path / "scenes.jsonl")
-    for old, new in zip(smoke.corpus.captions, read_corpus(path).captions, strict=True):
+    write_lines(smoke.dataset.corpus.captions, path := tmp_path / "scenes.jsonl")
+    for old, new in zip(smoke.dataset.corpus.captions, read_corpus(path).captions, strict=True):
         assert (old.text, old.picture.split) == (new.text, new.picture.split)
         assert np.allclose(*([b for p in c.phrases for b in p.boxes] for c in (old, new)))
     (tmp_path / "cache").symlink_to(smoke.cache)

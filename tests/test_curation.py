@@ -3,12 +3,9 @@ from collections import Counter
 
 import pytest
 
-from octobert.data.gova import curate
-from octobert.data.records import Caption, Phrase, Picture
-from octobert.data.words import clozes_of, tag_captions, words_in
-from octobert.errors import InputError
-from octobert.pipeline.profiles import load_profile
-from octobert.training.loader import BatchLoader
+from octobert import InputError, load_profile
+from octobert.data import Caption, Phrase, Picture, clozes_of, curate, tag_captions, words_in
+from octobert.training import BatchLoader
 
 PICTURE = Picture("1", None, 10, 10, "train")
 
@@ -43,13 +40,13 @@ def test_no_unseen_word_and_no_test_image_reaches_pretraining(smoke, strict, see
 
 
 def test_no_unseen_word_reaches_the_model_even_as_masking_noise(smoke):
-    words = [smoke.tokeniser.word_ids(word) for word in smoke.gova.unseen]
+    words = [smoke.dataset.tokeniser.word_ids(word) for word in smoke.gova.unseen]
     unseen = {ids[0] for ids in words if len(ids) == 1}
-    stream = BatchLoader(smoke.examples, smoke.profile, smoke.features)
+    stream = BatchLoader(smoke.dataset.examples, smoke.profile, smoke.features)
     batches = [batch for step in range(60) for batch in stream[step]]
     shown = {token for b in batches for token in b.ids.flatten().tolist() + b.labels.tolist()}
     assert unseen and not unseen & shown
-    assert unseen <= set(smoke.vocabulary.tolist())
+    assert unseen <= set(smoke.dataset.vocabulary.tolist())
 
 
 def test_the_seed_decides_the_splits(smoke):

@@ -7,10 +7,9 @@ import pytest
 import torch
 import transformers
 
+from octobert import InputError, Study
 from octobert.cli import main
-from octobert.errors import InputError
-from octobert.model.backbone import Backbone
-from octobert.pipeline.study import Study
+from octobert.model import Backbone
 from octobert.storage import ROOT
 
 
@@ -35,7 +34,8 @@ def test_the_example_in_the_docs_gets_rows_and_differences_over_two_seeds(new_st
 
     study = Study(profile, out=out, overrides={"training.steps": 4})
     assert study.run("small-boxes").log()["area"].gt(0).all()
-    (tmp_path / "mine.py").write_text((tmp_path / "mine.py").read_text() + "# changed\n")
+    (tmp_path / "mine.py").write_text((tmp_path / "mine.py").read_text().replace(".prod(", ".sum("))
+    study = Study(profile, out=out, overrides={"training.steps": 4})
     assert study.run("octobert").finished and not study.run("small-boxes").finished
 
 
@@ -44,6 +44,8 @@ def test_the_example_in_the_docs_gets_rows_and_differences_over_two_seeds(new_st
     [
         ("without-g", {"seed": 1}, "has a row of that name"),
         ("wrong-image", {"seed": 1}, "has a row of that name"),
+        ("without-g-short", {"seed": 1}, "has a row of that name"),
+        ("best-region", {"seed": 1}, "has a row of that name"),
         ("mine", {"training.stepz": 1}, "variants.mine: .*training.stepz: no such setting"),
         ("mine", {"model.vocabulary": "tokenizer"}, "must keep the tokenizer"),
         ("mine", {"model.backbone.stage": 9}, "no feature map at stage 9"),

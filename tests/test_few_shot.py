@@ -5,13 +5,9 @@ import pytest
 import torch
 from conftest import fresh_model
 
-from octobert.errors import TrainingError
-from octobert.few_shot import learner as few_shot
-from octobert.few_shot.learner import FewShotLearner
-from octobert.few_shot.lessons import Lesson, first_pairs, teach
-from octobert.metrics.scores import score
-from octobert.model.files import own_weights
-from octobert.training.step import Trainer
+from octobert import FewShotLearner, Lesson, TrainingError, first_pairs, score, teach
+from octobert.model import saved_weights
+from octobert.training import Trainer
 
 
 def taught(study, model, shots, steps=3, rate=3e-3):
@@ -35,7 +31,7 @@ def test_few_shot_training_reads_no_box_and_no_span(either_study, monkeypatch):
         return accumulate(learner, own, *rest)
 
     monkeypatch.setattr(Trainer, "accumulate", watched)
-    ours, theirs = (own_weights(taught(either_study, model, own)) for own in (shots, bare))
+    ours, theirs = (saved_weights(taught(either_study, model, own)) for own in (shots, bare))
     torch.testing.assert_close(ours, theirs, atol=0, rtol=0)
     assert len(batches) == 6
     assert not any(batch.boxes.numel() or batch.box_tokens.numel() for batch in batches)
@@ -43,9 +39,9 @@ def test_few_shot_training_reads_no_box_and_no_span(either_study, monkeypatch):
 
 def test_a_lesson_teaches_a_copy_and_leaves_the_model_alone(smoke):
     model = fresh_model(smoke)
-    before = {name: tensor.clone() for name, tensor in own_weights(model).items()}
+    before = {name: tensor.clone() for name, tensor in saved_weights(model).items()}
     after = taught(smoke, model, smoke.gova.shots, steps=30)
-    torch.testing.assert_close(own_weights(model), before, atol=0, rtol=0)
+    torch.testing.assert_close(saved_weights(model), before, atol=0, rtol=0)
     old, new = (score(smoke.test(m, smoke.gova.unseen_tests))["log_ppl"] for m in (model, after))
     assert new < old - 0.5
 
@@ -65,7 +61,7 @@ def test_more_shots_extend_fewer(smoke):
 def test_a_lesson_is_taken_once_until_it_or_the_tests_change(new_study, monkeypatch):
     study, lessons = new_study({"training.steps": 2}), []
     monkeypatch.setattr(
-        few_shot, "teach", lambda model, lesson, *_: lessons.append(lesson) or model
+        "octobert.pipeline.learner.teach", lambda model, lesson, *_: lessons.append(lesson) or model
     )
     tests = study.gova.unseen_tests
     lesson = Lesson(first_pairs(study.gova.shots, study.gova.unseen, 2), 2, 1e-3, 0.4)

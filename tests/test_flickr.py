@@ -3,9 +3,9 @@ import json
 import pytest
 from PIL import Image
 
+from octobert import InputError
 from octobert.cli import main
-from octobert.data.readers.flickr import read_flickr
-from octobert.errors import InputError
+from octobert.data import read_flickr
 
 # Invented, in the format of Flickr30K Entities.
 SENTENCES = """\

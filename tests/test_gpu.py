@@ -7,14 +7,11 @@ import torch
 from conftest import PAPER_WIRING, fresh_model
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from octobert.bench import random_encoders
-from octobert.few_shot.lessons import Lesson, first_pairs, teach
-from octobert.model.losses import count_targets
-from octobert.pipeline.profiles import merge
-from octobert.pipeline.study import Study
-from octobert.training.distributed import ProcessGroup
-from octobert.training.loader import BatchLoader
-from octobert.training.step import Trainer
+from octobert import Lesson, Study, first_pairs, teach
+from octobert.baselines import random_encoders
+from octobert.model import count_targets
+from octobert.settings import merge
+from octobert.training import BatchLoader, ProcessGroup, Trainer, choose_device
 
 CUDA = {"runtime.device": "cuda"}
 
@@ -37,7 +34,7 @@ def new_study(offline):
 
 def prepared(study, changes):
     profile = study.profile.changed(changes)
-    batches = BatchLoader(study.examples, profile, study.features)[0]
+    batches = BatchLoader(study.dataset.examples, profile, study.features)[0]
     return (
         Trainer(fresh_model(study), profile, ProcessGroup(profile.runtime)),
         batches,
@@ -100,6 +97,31 @@ def test_a_lesson_in_float16_takes_all_its_steps(new_study, monkeypatch, device)
     teach(fresh_model(study), lesson, study.profile, study.features)
     assert taken[0] == (0, False)  # the first loss scale overflows
     assert [step for step, done in taken if done] == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("card", "built", "device"),
+    [
+        ((6, 1), ["sm_75", "sm_90"], "cpu"),
+        ((8, 9), ["sm_86"], "cuda"),
+        ((12, 0), ["sm_90"], "cpu"),
+        ((12, 0), ["sm_90", "compute_90"], "cuda"),
+    ],
+)
+def test_a_gpu_is_chosen_only_if_torch_has_its_kernels(monkeypatch, card, built, device):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: card)
+    monkeypatch.setattr(torch.cuda, "get_arch_list", lambda: built)
+    assert choose_device("auto").type == device
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_a_lesson_leaves_the_callers_model_where_it_was(new_study, device):
+    study = new_study(PAPER_WIRING | {"runtime.device": device})
+    lesson = Lesson(first_pairs(study.gova.shots, study.gova.unseen, 1), 1, 1e-3, 0.5)
+    model = fresh_model(study)
+    teach(model, lesson, study.profile, study.features).double()  # which moves them as `to` does
+    assert {(p.device.type, p.dtype) for p in model.parameters()} == {("cpu", torch.float32)}
 
 
 def test_a_step_reads_no_value_back_except_the_matchers_costs(either_study):

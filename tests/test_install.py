@@ -9,7 +9,7 @@ import sys
 import pandas as pd
 import pytest
 
-from octobert.errors import InputError
+from octobert import InputError
 from octobert.models import SHIPPED
 from octobert.storage import ROOT
 
@@ -79,8 +79,8 @@ def test_with_no_network_and_no_cache_the_error_says_what_to_download(
 ):
     from huggingface_hub import constants
 
-    from octobert.data.tokens import load_tokenizer
-    from octobert.model.backbone import Backbone
+    from octobert.hub import load_tokenizer
+    from octobert.model import Backbone
 
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
     monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))

@@ -7,10 +7,9 @@ import pandas as pd
 import pytest
 from scipy.special import expit
 
-from octobert.metrics.predictions import Prediction
-from octobert.metrics.scores import score
-from octobert.pipeline.intervals import estimate, seed_interval
-from octobert.report.tables import as_outcomes
+from octobert import Prediction, estimate, score
+from octobert.pipeline import seed_interval
+from octobert.report import as_outcomes
 
 WORDS, TESTS, IMAGES = 30, 12, 120
 

@@ -6,10 +6,8 @@ import shutil
 import pytest
 from PIL import Image
 
-from octobert.data.readers.corpus import read_corpus
-from octobert.errors import InputError
+from octobert import InputError, load_profile, read_corpus
 from octobert.inspection import inspect
-from octobert.pipeline.profiles import load_profile
 
 CAPTION, CORNERS, CUP = "A red cup on a table.", [20, 10, 80, 50], (0.1, 0.1, 0.4, 0.5)
 

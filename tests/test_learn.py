@@ -10,23 +10,28 @@ import torch.nn.functional as F
 from safetensors.torch import save_file
 from transformers import AutoModelForMaskedLM
 
+from octobert import InputError, Lesson, first_pairs, load_model, save_model
 from octobert.cli import main
-from octobert.errors import InputError
-from octobert.few_shot.cached_tests import CachedTests
-from octobert.few_shot.lessons import Lesson, first_pairs, first_shots
-from octobert.few_shot.rehearsal import rehearse
-from octobert.few_shot.rows import MaskedStates, fit_rows, usual_share, with_words
-from octobert.few_shot.states import word_states
+from octobert.few_shot import (
+    MaskedStates,
+    first_shots,
+    fit_rows,
+    usual_share,
+    with_words,
+    word_states,
+)
 from octobert.hub import load_transformer
 from octobert.learn import learn
-from octobert.metrics.evaluation import take_tests
-from octobert.model.files import own_weights, read_model, save_model
+from octobert.metrics import evaluate
+from octobert.model import saved_weights
+from octobert.pipeline import load_notebook, teachable
 from octobert.predict import predict
 
 
 @pytest.fixture(scope="module")
 def model(smoke):
-    return smoke.teachable()
+    smoke.train()
+    return teachable(smoke)
 
 
 def renamed(smoke, word, name):
@@ -72,10 +77,12 @@ def test_the_losses_are_those_of_the_whole_softmax(model):
 
 
 def test_the_readers_states_give_the_released_models_log_probabilities(smoke, model):
-    reader, test = model.word_head.experience.reader, smoke.gova.seen_tests[0]
-    ids = smoke.tokeniser.tokenizer(test.prompt, return_tensors="pt").input_ids
+    reader, test = model.word_head.experience.language_prior, smoke.gova.seen_tests[0]
+    ids = smoke.dataset.tokeniser.tokenizer(test.prompt, return_tensors="pt").input_ids
     released = load_transformer(reader.name, True, reader.layers, AutoModelForMaskedLM)
-    expected = released(ids).logits[ids == smoke.tokeniser.mask_id].log_softmax(1)[0, [500, 2335]]
+    expected = (
+        released(ids).logits[ids == smoke.dataset.tokeniser.mask_id].log_softmax(1)[0, [500, 2335]]
+    )
     weight, bias = reader.rows([500, 2335], model.device)
     state = word_states(model, [test], None)[0, model.settings.width :]
     assert weight @ state + bias == pytest.approx(expected.detach(), abs=1e-3)
@@ -85,7 +92,7 @@ def test_a_split_word_comes_back_whole_and_the_old_model_is_untouched(smoke, mod
     examples = renamed(smoke, smoke.gova.unseen[0], "blicket")
     before = {name: tensor.clone() for name, tensor in model.state_dict().items()}
     learned = learn(model, "Blicket", examples)
-    assert len(smoke.tokeniser.word_ids("blicket")) > 1
+    assert len(smoke.dataset.tokeniser.word_ids("blicket")) > 1
     assert prob_of(learned, "blicket", *examples[0]) > usual_share(1) / 2
     assert model.state_dict().keys() == before.keys()
     assert all(torch.equal(model.state_dict()[name], tensor) for name, tensor in before.items())
@@ -106,7 +113,9 @@ def test_the_order_of_lessons_does_not_matter(smoke, model):
 
 
 def test_a_known_word_keeps_its_one_row_and_is_not_harmed(smoke, model):
-    test = next(t for t in smoke.gova.seen_tests if len(smoke.tokeniser.word_ids(t.word)) == 1)
+    test = next(
+        t for t in smoke.gova.seen_tests if len(smoke.dataset.tokeniser.word_ids(t.word)) == 1
+    )
     example = test.picture.path, test.caption.text
     learned = learn(model, test.word, [example])
     assert prob_of(learned, test.word, *example) > prob_of(model, test.word, *example)
@@ -120,11 +129,11 @@ def test_an_exam_gives_what_the_whole_model_gives(smoke, model, tmp_path):
     }
     learned = with_words(model, shots | {"blicket": word_states(model, [], None)})
     save_model(learned, path := tmp_path / "model.safetensors")
-    learned = read_model(path)
-    assert learned.word_head.taught.reads
-    exam = CachedTests(model, tests, {*shots, "blicket"}, smoke.features)
+    learned = load_model(path)
+    assert learned.word_head.taught.uses_prior
+    exam = load_notebook("09").CachedTests(smoke, model, tests, {*shots, "blicket"})
     for quick, whole in zip(
-        exam.take(learned), take_tests(learned, tests, smoke.features), strict=True
+        exam.take(learned), evaluate(learned, tests, smoke.features), strict=True
     ):
         assert (quick.word, quick.log_prob) == (whole.word, pytest.approx(whole.log_prob, abs=1e-4))
 
@@ -166,14 +175,14 @@ def test_a_bad_lesson_is_refused(smoke, model, word, caption, message):
 
 
 def test_a_model_of_format_1_opens_and_says_why_it_cannot_learn(smoke, model, tmp_path):
-    tensors = {n: t.contiguous() for n, t in own_weights(model).items() if "experience" not in n}
+    tensors = {n: t.contiguous() for n, t in saved_weights(model).items() if "experience" not in n}
     metadata = json.dumps({"format": 1, "model": model.settings.model_dump()})
     save_file(tensors, path := tmp_path / "old.safetensors", {"octobert": metadata})
-    old, tests = read_model(path), smoke.gova.seen_tests[:4]
+    old, tests = load_model(path), smoke.gova.seen_tests[:4]
     assert smoke.test(old, tests) == smoke.test(model, tests)
     save_model(old, path)
     with pytest.raises(InputError, match="no stored hidden states"):
-        learn(read_model(path), "dax", [])
+        learn(load_model(path), "dax", [])
 
 
 def test_draws_of_shots_do_not_overlap(smoke):
@@ -187,7 +196,7 @@ def test_rehearsal_teaches_the_words_that_it_is_told(smoke, model):
     lesson = Lesson(first_pairs(gova.shots, gova.unseen, 4), 12, 3e-3, 0.15)
     before, after = (
         sum(p.log_prob for p in smoke.test(own, gova.shots)) / len(gova.shots)
-        for own in (model, rehearse(model, lesson, gova.unseen, smoke))
+        for own in (model, load_notebook("09").rehearse(smoke, model, lesson, gova.unseen))
     )
     assert after > before + 1
 

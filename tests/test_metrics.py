@@ -8,21 +8,20 @@ import pytest
 import torch
 from torchvision.ops import box_iou
 
-from octobert.cli import main
-from octobert.errors import InputError
-from octobert.metrics.predictions import Prediction, read_predictions, write_predictions
-from octobert.metrics.scores import (
-    iou_all,
-    iou_any,
-    iou_any_pred,
-    pairwise_iou,
+from octobert import (
+    InputError,
+    Prediction,
+    read_predictions,
     score,
     score_differences,
     score_intervals,
     score_words,
-    with_log_g_ppl,
+    write_predictions,
 )
-from octobert.report.tables import published
+from octobert.cli import main
+from octobert.data import pairwise_iou
+from octobert.metrics import iou_all, iou_any, iou_any_pred, with_log_g_ppl
+from octobert.report import published
 
 LEFT, RIGHT = (0, 0, 10, 10), (20, 0, 30, 10)
 LINES = [

@@ -11,12 +11,11 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
+from octobert import InputError, Lesson, Study, save_model, teach
 from octobert.cli import main
-from octobert.data.records import Caption
-from octobert.errors import InputError
-from octobert.few_shot.lessons import Lesson, Pair, teach
-from octobert.model.files import save_model
-from octobert.pipeline.study import Study
+from octobert.data import Caption
+from octobert.few_shot import Pair
+from octobert.hub import load_tokenizer
 from octobert.storage import ROOT
 
 TAUGHT = Path(__file__).parent / "release_0_1" / "taught.safetensors"
@@ -60,7 +59,7 @@ def test_settings_near_their_limits_run_or_are_refused_in_a_line(
 ):
     rng = random.Random(draw)
     chosen = [f"--set={key}={rng.choice(LIMITS[key])}" for key in rng.sample(sorted(LIMITS), 3)]
-    monkeypatch.setattr(Study, "teachable", lambda _: None)
+    monkeypatch.setattr("octobert.pipeline.learner.teachable", lambda _: None)
     status = main(
         ["train", "--profile=smoke", f"--out={new_study().out}", "--set=training.steps=2", *chosen]
     )
@@ -80,19 +79,22 @@ def test_a_profile_named_like_a_date_and_a_number_for_out(tmp_path, monkeypatch)
 )
 def test_a_side_inside_a_word_forbids_mirroring(smoke, word, mentions_left_or_right):
     caption = Caption(smoke.gova.shots[0].picture, f"The {word} cup .", ())
-    assert smoke.tokeniser.examples([caption])[0].mentions_left_or_right == mentions_left_or_right
+    assert (
+        smoke.dataset.tokeniser.examples([caption])[0].mentions_left_or_right
+        == mentions_left_or_right
+    )
 
 
 def test_teaching_names_a_token_outside_the_vocabulary(smoke):
     lesson = Lesson([Pair(smoke.gova.shots[0].picture, "A volcano .")], 2, 1e-3, 1.0)
     with pytest.raises(InputError, match="has the token 'volcano'"):
-        teach(smoke.untrained(), lesson, smoke.profile, smoke.features)
+        teach(smoke.run().untrained(), lesson, smoke.profile, smoke.features)
 
 
 def test_model_files_follow_the_umask(smoke, tmp_path):
     before = os.umask(0o002)
     try:
-        save_model(smoke.untrained(), tmp_path / "model.safetensors")
+        save_model(smoke.run().untrained(), tmp_path / "model.safetensors")
     finally:
         os.umask(before)
     assert (tmp_path / "model.safetensors").stat().st_mode & 0o777 == 0o664
@@ -111,8 +113,8 @@ def test_a_full_disk_during_learn_is_named_and_leaves_no_half_model(tmp_path, mo
 
 FAILING_WORKER = """
 import sys
-from octobert.pipeline.study import Study
-from octobert.training.loader import BatchLoader
+from octobert import Study
+from octobert.training import BatchLoader
 BatchLoader.__getitem__ = lambda *_: 1 / 0
 Study("smoke", out=sys.argv[1], overrides={"runtime.workers": 1}).train()
 """
@@ -133,7 +135,7 @@ def test_run_works_through_a_link_and_keeps_the_environment_when_a_build_fails(t
     python = clone / ".environment" / "bin" / "python"
     (tmp_path / "python").write_text('#!/bin/sh\necho "path=$PYTHONPATH"\n')
     (tmp_path / "micromamba").write_text(
-        f'#!/bin/sh\nmkdir -p "{python.parent}"\n'
+        f'#!/bin/sh\necho "$@"\nmkdir -p "{python.parent}"\n'
         f'[ -z "$FAIL" ] && cp "{tmp_path}/python" "{python}"'
     )
     for name in ("python", "micromamba"):
@@ -147,3 +149,27 @@ def test_run_works_through_a_link_and_keeps_the_environment_when_a_build_fails(t
     assert run().stdout == "path=\n"
     (clone / "environment.yml").write_text("changed")
     assert run(FAIL="1").returncode and python.exists()
+    assert run(CONDA_OVERRIDE_CUDA="12").stderr.count("environment.yml") == 1  # not the CPU's lock
+
+
+FEW_FILES = """
+import resource, sys
+from octobert import Study
+resource.setrlimit(resource.RLIMIT_NOFILE, (100, 100))
+changes = {"runtime.workers": 1, "experiments.short": 1}
+assert Study("smoke", out=sys.argv[1], overrides=changes).train("detect-and-recognize").finished
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the worker must be a fork")
+def test_a_loaders_worker_keeps_no_file_open_for_each_picture(new_study):
+    subprocess.run([sys.executable, "-c", FEW_FILES, new_study().out], check=True, timeout=300)
+
+
+def test_a_model_on_the_disk_loads_whatever_the_proxy(smoke, monkeypatch):
+    assert smoke.dataset.tokeniser and smoke.features  # so that both are on the disk
+    monkeypatch.setattr("huggingface_hub.utils._http._GLOBAL_CLIENT", None)
+    monkeypatch.setenv("ALL_PROXY", "socks5://127.0.0.1:9")
+    monkeypatch.setattr("socket.socket.connect", lambda *_: pytest.fail("it asked the network"))
+    assert load_tokenizer.__wrapped__(smoke.profile.model.text.name).mask_token == "<mask>"
+    assert smoke.run().untrained()

@@ -5,19 +5,20 @@ import pytest
 import torch
 from conftest import fresh_model
 
-from octobert.metrics.evaluation import cloze_batch, run_model, word_outcome, wrong_pictures
-from octobert.metrics.scores import score
-from octobert.model.heads import Output
-from octobert.model.inputs import cell_boxes
-from octobert.model.losses import contrastive_loss, count_targets, position_loss
-from octobert.model.matching import match
-from octobert.model.objects import box_of_cells
-from octobert.model.octobert import box_scores, select_boxes
-from octobert.pipeline.profiles import load_profile
-from octobert.training.distributed import ProcessGroup
-from octobert.training.loader import BatchLoader
-from octobert.training.optimisers import learning_rates, orthogonalise
-from octobert.training.step import Trainer
+from octobert import load_profile, score
+from octobert.metrics import cloze_batch, run_model, word_outcome, wrong_pictures
+from octobert.model import (
+    Output,
+    box_of_cells,
+    box_scores,
+    cell_boxes,
+    contrastive_loss,
+    count_targets,
+    match,
+    position_loss,
+    select_boxes,
+)
+from octobert.training import BatchLoader, ProcessGroup, Trainer, learning_rates, orthogonalise
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -77,7 +78,7 @@ def test_each_token_of_a_word_is_scored_at_its_own_mask():
 def test_an_output_does_not_depend_on_its_neighbours_in_the_batch(either_study):
     model = fresh_model(either_study)
     tests = either_study.gova.seen_tests[:8]
-    items, shown = either_study.tokeniser.clozes(tests), [test.picture for test in tests]
+    items, shown = either_study.dataset.tokeniser.clozes(tests), [test.picture for test in tests]
     row = min(range(8), key=lambda n: len(items[n].ids))
     crowd = cloze_batch(model, items, shown, None)
     # A larger neighbour, so that both the tokens and the cells of this row are padded.
@@ -96,7 +97,7 @@ def test_an_output_does_not_depend_on_its_neighbours_in_the_batch(either_study):
 
 def test_cached_features_give_the_scores_that_pixels_give(smoke):
     model, tests = fresh_model(smoke), smoke.gova.seen_tests[:4]
-    items, shown = smoke.tokeniser.clozes(tests), [test.picture for test in tests]
+    items, shown = smoke.dataset.tokeniser.clozes(tests), [test.picture for test in tests]
     cached, live = (
         run_model(model, cloze_batch(model, items, shown, f)) for f in (smoke.features, None)
     )
@@ -108,7 +109,7 @@ def test_one_batch_is_overfitted_and_the_backbone_stays_frozen(either_study):
     learner = Trainer(fresh_model(either_study), profile, ProcessGroup(profile.runtime))
     backbone = learner.model.image_encoder.backbone
     before = {name: tensor.clone() for name, tensor in backbone.state_dict().items()}
-    batches = BatchLoader(either_study.examples, profile, either_study.features)[0]
+    batches = BatchLoader(either_study.dataset.examples, profile, either_study.features)[0]
     history = [learner.update(step, batches, count_targets(batches)) for step in range(80)]
     for name in ("mlm", "l1", "giou", "position", "contrastive"):
         assert history[-1][name] < 0.65 * history[0][name], name
@@ -124,9 +125,13 @@ def test_the_controls(smoke):
     controls = smoke.controls(model, tests)
     assert score(controls["wrong-image"])["log_ppl"] != score(smoke.test(model, tests))["log_ppl"]
     assert controls["whole-image-box"][0].boxes == [(0, 0, 64, 64)]
-    guess = next(p for p in controls["unigram-guess"] if len(smoke.tokeniser.word_ids(p.word)) == 1)
+    guess = next(
+        p for p in controls["unigram-guess"] if len(smoke.dataset.tokeniser.word_ids(p.word)) == 1
+    )
     uses = sum(caption.text.split().count(guess.word) for caption in smoke.gova.pretraining)
-    total = sum(len(example.ids) - 2 for example in smoke.examples) + len(smoke.vocabulary)
+    total = sum(len(example.ids) - 2 for example in smoke.dataset.examples) + len(
+        smoke.dataset.vocabulary
+    )
     assert guess.log_prob == pytest.approx(math.log((uses + 1) / total))
 
 

@@ -8,16 +8,8 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.preprocessing import normalize
 
-from octobert.naming.metrics import hits, similarity_among, similarity_of_errors, similarity_to_gold
-from octobert.naming.models import (
-    Combination,
-    MostFrequent,
-    Namer,
-    Projection,
-    SimWap,
-    Transfer,
-    Wac,
-)
+from octobert.naming import Combination, MostFrequent, Namer, Projection, SimWap, Transfer, Wac
+from octobert.pipeline import load_notebook
 
 rng = np.random.default_rng(0)
 X = rng.random((150, 12)) + rng.random((150, 1))  # positive and correlated, as real features are
@@ -96,19 +88,21 @@ def test_a_frozen_model_is_not_fitted_again():
     assert vote.score(X[:2], np.array([[0, 1], [1, 0]], bool)) == 0.5
 
 
+METRICS = load_notebook("08")
+
+
 def test_metrics_by_hand():
     scores = np.array([[0.9, 0.5, 0.1], [0.2, 0.2, 0.2], [0.1, 0.8, 0.9]])
     gold = np.array([[0, 1, 0], [1, 0, 0], [0, 1, 1]], bool)
-    assert hits(scores, gold, 1).tolist() == [False, False, True]
-    assert hits(scores, gold, 2).tolist() == [True, False, True]
+    assert METRICS.gold_rank(scores, gold).tolist() == [2, 3, 1]
     similarity = np.array([[1, 0.6, 0.2], [0.6, 1, 0.4], [0.2, 0.4, 1]])
-    assert similarity_among(scores, similarity, 2) == pytest.approx([0.6, 0.6, 0.4])
-    assert similarity_among(scores, similarity, 5) == pytest.approx([0.4] * 3)
-    assert similarity_to_gold(scores, gold, similarity, 2) == pytest.approx([0.8, 0.8, 0.7])
+    assert METRICS.similarity_among(scores, similarity, 2) == pytest.approx([0.6, 0.6, 0.4])
+    assert METRICS.similarity_among(scores, similarity, 5) == pytest.approx([0.4] * 3)
+    assert METRICS.similarity_to_gold(scores, gold, similarity, 2) == pytest.approx([0.8, 0.8, 0.7])
 
 
 def test_errors_leave_the_gold_name_out():
     similarity = np.array([[1, 0.6, 0.2], [0.6, 1, 0.4], [0.2, 0.4, 1]])
     scores, gold = np.array([[0.9, 0.1, 0.5]]), np.array([[True, False, False]])
-    assert similarity_to_gold(scores, gold, similarity, 1) == pytest.approx([1])
-    assert similarity_of_errors(scores, gold, similarity, 1) == pytest.approx([0.2])
+    assert METRICS.similarity_to_gold(scores, gold, similarity, 1) == pytest.approx([1])
+    assert METRICS.similarity_of_errors(scores, gold, similarity, 1) == pytest.approx([0.2])

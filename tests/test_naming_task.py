@@ -8,12 +8,17 @@ from conftest import folder_in
 from PIL import Image
 from scipy.io import savemat
 
-from octobert.data.records import Caption, ContentWord, Phrase, Picture
-from octobert.errors import InputError
-from octobert.naming import regions
-from octobert.naming.referit import read_referit
-from octobert.naming.regions import Referent, names_of, referents_of
-from octobert.naming.task import build_task, plural_pairs
+from octobert import InputError
+from octobert.data import Caption, ContentWord, Phrase, Picture
+from octobert.naming import (
+    Referent,
+    build_task,
+    names_of,
+    plural_pairs,
+    read_referit,
+    referents_of,
+    regions,
+)
 
 PICTURE = Picture("1", None, 400, 300, "train")
 SAID = {"1_1": ["red car", "car left of tree"], "2_1": ["the tree"], "6_1": ["a tree", "car"]}

@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+from types import SimpleNamespace
 from urllib.parse import unquote
 
 import nbformat
@@ -14,8 +15,8 @@ import pytest
 from lxml import html
 
 from octobert.cli import main
-from octobert.report.notebook import check
-from octobert.report.pages import write_report
+from octobert.pipeline import code_cells, planned_tasks
+from octobert.report import check, write_report
 from octobert.storage import ROOT
 
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
@@ -84,7 +85,7 @@ def test_a_wrong_answer_fails_its_check(answer):
 def test_nbval_fails_on_a_broken_metric(smoke, tmp_path):
     shutil.copytree(ROOT / "src" / "octobert", package := tmp_path / "src" / "octobert")
     (tmp_path / "params").symlink_to(ROOT / "params")
-    source = (metrics := package / "evaluation" / "metrics.py").read_text()
+    source = (metrics := package / "metrics" / "scores.py").read_text()
     metrics.write_text(source.replace(".max(axis=1).mean()", ".max(axis=1).max()"))
     environment = {
         "PYTHONPATH": package.parent,
@@ -98,3 +99,18 @@ def test_nbval_fails_on_a_broken_metric(smoke, tmp_path):
         text=True,
     )
     assert done.returncode == 1 and "Cell outputs differ" in done.stdout
+
+
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+def test_each_trains_what_it_measures_in_a_visible_cell(smoke, path):
+    trained = set()
+    notes = SimpleNamespace(profile=smoke.profile, live=True, measure=lambda *_: None)
+    notes.each = lambda *variants: trained.update(variants) or ()
+    exec("\n".join(code_cells(path, "definitions", "experiment")), {"study": notes})
+    tasks = [task for task in planned_tasks(smoke, path) if not task.experiment.own_runs]
+    assert {task.model for task in tasks if task.variants} <= trained
+
+
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+def test_each_imports_from_the_top_of_a_package(path):
+    assert not re.findall(r"(?:from|import) octobert\.\w+\.\w+", "\n".join(code_cells(path)))

@@ -6,19 +6,12 @@ import shutil
 import pandas as pd
 import pytest
 import torch
-from filelock import FileLock, Timeout
+from filelock import FileLock
 
-from octobert import read_outcomes, score_differences
+from octobert import InputError, Study, read_outcomes, score_differences
 from octobert.cli import main
-from octobert.errors import InputError
-from octobert.experiments import causes, lessons
-from octobert.experiments.answers import narrowed
-from octobert.experiments.plan import Task, outcomes, plan
-from octobert.pipeline.outcomes import origin_of, outcome_file
-from octobert.pipeline.profiles import load_profile
-from octobert.pipeline.study import Study
-from octobert.record import record, record_side_by_side
-from octobert.report import notebook
+from octobert.pipeline import load_notebook, origin_of, outcome_file
+from octobert.record import plan, record, record_side_by_side
 from octobert.storage import PHOTOGRAPHS, RECORDED
 
 BRIEF = {"training.steps": 4}
@@ -26,23 +19,25 @@ BRIEF = {"training.steps": 4}
 
 def test_losing_the_runs_costs_only_the_model_in_hand(new_study, tmp_path):
     study, kept = new_study(BRIEF), tmp_path / "kept"
-    assert Task("answers", "text-only", 0) in record(study, kept, ["text-only", "answers"])
+    assert ("answers", "text-only", 0) in record(study, kept, ["text-only", "answers"])
     origin = origin_of(outcome_file(kept, "answers", "text-only", 0))
     assert origin.format == 1 and "CPU" in origin.processor
     answers = read_outcomes(folder=kept).query("split == 'seen'")
     assert answers["id"].tolist() == [test.id for test in study.gova.seen_tests]
-    ranks = [own.rank for own in study.predictions("text-only", study.gova.seen_tests)]
+    ranks = [own.rank for own in study.test(study.model("text-only"), study.gova.seen_tests)]
     assert answers["rank"].tolist() == ranks
 
     shutil.rmtree(study.out / "models")
-    assert record(study, kept, ["text-only", "answers"]) == [] and not study.weights()
-    assert record(study, kept, ["text-only", "curves"]) == [Task("curves", "text-only", 0)]
+    assert (
+        record(study, kept, ["text-only", "answers"]) == [] and not study.run("text-only").finished
+    )
+    assert record(study, kept, ["text-only", "curves"]) == [("curves", "text-only", 0)]
 
     # On another processor the same seed gives other weights.
     beside = kept / "answers" / "text-only.0.json"
     beside.write_text(json.dumps(json.loads(beside.read_text()) | {"weights": "other"}))
     again = record(study, kept, ["text-only", "sizes"])
-    assert [task.experiment for task in again] == ["answers", "sizes"]
+    assert sorted(experiment for experiment, _, _ in again) == ["answers", "sizes"]
     with pytest.raises(InputError, match="--only octobrt: no such"):
         record(study, kept, ["octobrt"])
 
@@ -53,8 +48,8 @@ def test_a_process_locks_only_what_it_wants_and_says_what_it_passes_over(
     study, only = new_study(BRIEF), ["text-only", "sizes"]
     shutil.rmtree(study.cache / "locks", ignore_errors=True)
     record(study, tmp_path / "first", only)
-    locks = list((study.cache / "locks").iterdir())
-    assert len(locks) == 2  # the corpus's and that model's
+    locks = list(study.cache.glob("locks/*.0"))
+    assert {path.name for path in locks} == {"corpus.0", "text-only.0"}
     with FileLock(locks[0]), FileLock(locks[1]):
         assert record(study, tmp_path / "second", only) == []
     assert "Another process has text-only, seed 0" in capsys.readouterr().err
@@ -68,16 +63,17 @@ def test_jobs_share_out_the_models_and_leave_a_notebook_nothing_to_measure(
     record_side_by_side(study, [*models, "answers"])
     printed = capfd.readouterr().err
     assert [printed.count(f"answers of {model}, seed 0") for model in models] == [1, 1]
-    monkeypatch.setattr("octobert.experiments.plan.write_outcome", None)
-    assert set(outcomes(study, "answers", *models)["model"]) == set(models)
+    monkeypatch.setattr("octobert.pipeline.measuring.write_outcome", None)
+    assert set(study.measure(load_notebook("03").answer_tests, models)["model"]) == set(models)
 
 
-def test_filling_one_cache_does_not_hold_up_another(new_study):
-    study = new_study()
-    with study._building("text"):
-        study._building("tags").acquire(timeout=0).lock.release()
-        with pytest.raises(Timeout):
-            study._building("text").acquire(timeout=0)
+def test_recording_into_another_study_s_folder_is_refused(new_study, tmp_path):
+    only, kept = ["corpus", "splits"], tmp_path / "kept"
+    record(new_study(), kept, only)
+    before = {path: path.read_bytes() for path in kept.rglob("*.*")}
+    with pytest.raises(InputError, match="is of a study with other settings or data"):
+        record(new_study({"gova.seed": 1}, "other"), kept, only)
+    assert before and before == {path: path.read_bytes() for path in kept.rglob("*.*")}
 
 
 def test_a_damaged_or_newer_outcome_is_named(tmp_path):
@@ -92,22 +88,26 @@ def test_a_damaged_or_newer_outcome_is_named(tmp_path):
         read_outcomes("tests", folder=tmp_path)
 
 
+def recorded_plan():
+    study = Study(PHOTOGRAPHS, recorded=True)
+    study.live = True  # as with data, where the notebooks leave out no model
+    return plan(study)
+
+
 def test_what_is_recorded_has_todays_settings_a_clean_commit_and_no_text():
-    profile = load_profile(PHOTOGRAPHS)
-    planned = {outcome_file(RECORDED, *task): task for group in plan(profile) for task in group}
+    planned = {outcome_file(RECORDED, *task.id): task for task in recorded_plan()}
     files = sorted(RECORDED.glob("*/*.xz"))
     assert files and sum(path.stat().st_size for path in files) < 15e6
     for path in files:
         origin = origin_of(path)
-        assert origin.settings == planned[path].settings(profile), path
+        assert origin.settings == planned[path].settings, path
         assert "dirty" not in origin.commit
         columns = set(pd.read_csv(path, nrows=0))
         assert not columns & {"caption", "prompt", "boxes", "gold_boxes"}
 
 
 def test_every_planned_run_is_recorded_but_the_one_that_the_docs_name():
-    planned = [task for group in plan(load_profile(PHOTOGRAPHS)) for task in group]
-    missing = [task for task in planned if not origin_of(outcome_file(RECORDED, *task))]
+    missing = [task for task in recorded_plan() if not origin_of(outcome_file(RECORDED, *task.id))]
     assert {task.model for task in missing} == {"without-init-g-ft"}
 
 
@@ -125,19 +125,6 @@ def test_with_no_data_another_setting_is_refused(capsys, tmp_path, arguments, me
     assert not (tmp_path / "out").exists()
 
 
-def test_a_notebook_names_the_rivals_that_are_not_recorded(smoke, monkeypatch, tmp_path):
-    monkeypatch.setattr(notebook, "say", (said := []).append)
-    assert notebook.at_hand(smoke, "octobert", "localiser") == ["octobert", "localiser"]
-    assert not said
-    shutil.copytree(
-        RECORDED / "answers", tmp_path / "answers", ignore=shutil.ignore_patterns("localiser.*")
-    )
-    monkeypatch.setattr(Study, "outcomes", tmp_path)
-    recorded = Study(PHOTOGRAPHS, out=tmp_path / "out", recorded=True)
-    assert notebook.at_hand(recorded, "octobert", "localiser") == ["octobert"]
-    assert said[0].endswith("left out below:** Localiser alone.")
-
-
 def test_a_briefly_trained_model_beats_the_wrong_image_and_the_unigram_guess(tmp_path):
     changes = {"world.scenes": 1000, "gova.seen_tests": 15, "training.steps": 450}
     changes |= {"runtime.validate_every": 450, "runtime.checkpoint_every": 450}
@@ -151,25 +138,27 @@ def test_a_briefly_trained_model_beats_the_wrong_image_and_the_unigram_guess(tmp
 def test_raised_biases_give_each_new_word_its_share_and_no_skill(new_study):
     study = new_study(BRIEF)
     model = study.model()
-    raised = causes.with_usual_biases(study, model)
+    raised = load_notebook("13").with_raised_biases(study, model)
     moved = [
         name for name, own in raised.state_dict().items() if (own != model.state_dict()[name]).any()
     ]
     assert moved == ["word_head.output.bias"]
     rows = (raised.word_head.output.bias != model.word_head.output.bias).nonzero()[:, 0]
-    word = study.tokeniser.decode(raised.word_head.vocabulary[rows[:1]])[0]
+    word = study.dataset.tokeniser.decode(raised.word_head.vocabulary[rows[:1]])[0]
     single = [
-        test for test in study.gova.validation if len(study.tokeniser.word_ids(test.word)) == 1
+        test
+        for test in study.gova.validation
+        if len(study.dataset.tokeniser.word_ids(test.word)) == 1
     ]
     answers = study.test(raised, [test.filled(word) for test in single])
     share = torch.tensor([own.log_prob for own in answers]).exp().mean()
     assert share == pytest.approx(1 / (len(study.gova.seen) + len(rows)), rel=0.1)
-    assert lessons.ranks_among_new(study, raised, wrong=False).max() <= len(study.gova.unseen)
+    assert load_notebook("05").ranks_among_new(study, raised, False).max() <= len(study.gova.unseen)
 
 
 def test_wrong_pictures_keep_the_captions_and_the_set_of_pictures(smoke):
     shots = smoke.gova.shots
-    wrong = causes.with_wrong_pictures(shots)
+    wrong = load_notebook("13").with_wrong_pictures(shots)
     assert [shot.prompt for shot in wrong] == [shot.prompt for shot in shots]
     assert sorted(s.picture.id for s in wrong) == sorted(s.picture.id for s in shots)
     assert all(a.picture != b.picture for a, b in zip(wrong, shots, strict=True))
@@ -177,8 +166,10 @@ def test_wrong_pictures_keep_the_captions_and_the_set_of_pictures(smoke):
 
 def test_a_narrowed_language_model_keeps_the_odds_of_the_words_that_stay(smoke):
     test, other = (smoke.gova.seen_tests[0].filled(word) for word in ("red", "blue"))
-    model = smoke.untrained("language-model-ft").eval()
+    model = smoke.run("language-model-ft").untrained().eval()
     wide = smoke.test(model, [test, other])
-    narrow = smoke.test(narrowed(model, smoke.vocabulary), [test, other])
+    narrow = smoke.test(
+        load_notebook("04").narrowed(model, smoke.dataset.vocabulary), [test, other]
+    )
     gains = [b.log_prob - a.log_prob for a, b in zip(wide, narrow, strict=True)]
     assert gains[0] == pytest.approx(gains[1], abs=1e-4) and gains[0] > 0

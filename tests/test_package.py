@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import octobert
+from octobert.hub import revision_of
 from octobert.storage import ROOT
 
 SOURCE = ROOT / "src" / "octobert"
@@ -36,3 +37,25 @@ def test_the_version_needs_no_torch():
     command = [sys.executable, "-X", "importtime", "-m", "octobert", "--version"]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert octobert.__version__ in done.stdout and " torch" not in done.stderr
+
+
+def test_the_paper_s_code_stands_alone():
+    above = "pipeline|report|few_shot|learn|naming|baselines|models"
+    for package in ("model", "training", "metrics"):
+        for path in (SOURCE / package).glob("*.py"):
+            assert not re.findall(rf"octobert\.(?:{above})\b", path.read_text()), path
+
+
+def test_every_hub_model_of_a_profile_is_pinned():
+    settings = " ".join(path.read_text() for path in ROOT.glob("params/*.yml"))
+    names = set(re.findall(r"name: ([\w-]+/[\w.-]+)", settings))
+    assert len(names) > 4 and not [name for name in names if not revision_of(name)]
+
+
+def test_the_floor_of_pydantic_has_what_we_call():
+    for file in ("pyproject.toml", "environment.yml"):  # `to_json` got `inf_nan_mode` in 2.7
+        assert re.search(r"pydantic ?>= ?2\.7", (ROOT / file).read_text())
+
+
+def test_run_uses_no_option_that_only_gnu_s_diff_has():
+    assert "--to-file" not in (ROOT / "run").read_text()

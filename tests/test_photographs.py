@@ -6,9 +6,8 @@ import numpy as np
 import pytest
 from PIL import Image, features
 
-from octobert.data import photographs
-from octobert.data.photographs import open_image, upright_size
-from octobert.errors import InputError
+from octobert import InputError
+from octobert.data import open_image, photographs, upright_size
 
 # Dark in its top left quarter, light elsewhere, and as thin as a panorama.
 LEVELS = np.full((40, 500), 200, np.uint8)

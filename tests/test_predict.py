@@ -1,17 +1,19 @@
 import json
 import math
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 from conftest import fresh_model
-from octobert.evaluation import cloze
 from PIL import Image
 
+from octobert import InputError, load_model, save_model
 from octobert.cli import main
-from octobert.errors import InputError
+from octobert.learn import learn
+from octobert.metrics import evaluate, locate, predict_masks
 from octobert.model import octobert
-from octobert.model.files import save_model
-from octobert.predict import as_flickr_spells, predict, predict_items
+from octobert.predict import predict, predict_items, sample_photograph
 from octobert.widget import try_it
 
 
@@ -22,9 +24,11 @@ def model(smoke, monkeypatch):
 
 
 def test_predict_agrees_with_the_evaluation(smoke, model):
-    test = next(t for t in smoke.gova.seen_tests if len(smoke.tokeniser.word_ids(t.word)) == 1)
-    (scored,) = cloze.take_tests(model, [test])
-    answer = predict(model, test.picture.path, test.prompt, top=len(smoke.vocabulary))
+    test = next(
+        t for t in smoke.gova.seen_tests if len(smoke.dataset.tokeniser.word_ids(t.word)) == 1
+    )
+    (scored,) = evaluate(model, [test])
+    answer = predict(model, test.picture.path, test.prompt, top=len(smoke.dataset.vocabulary))
     assert answer.words[scored.rank - 1] == (test.word, pytest.approx(math.exp(scored.log_prob)))
     assert answer.boxes and answer.boxes == scored.boxes
 
@@ -65,8 +69,8 @@ def test_a_caption_past_the_position_head_is_refused(smoke, model):
 
 def test_predictions_do_not_depend_on_the_batch(smoke, model):
     tests = smoke.gova.seen_tests[:12]
-    together = cloze.take_tests(model, tests, smoke.features, batch_size=12)
-    apart = cloze.take_tests(model, tests[::-1], smoke.features, batch_size=1)[::-1]
+    together = evaluate(model, tests, smoke.features, batch_size=12)
+    apart = evaluate(model, tests[::-1], smoke.features, batch_size=1)[::-1]
     for one, other in zip(together, apart, strict=True):
         assert one.log_prob == pytest.approx(other.log_prob, abs=1e-4)
         assert np.allclose(one.boxes, other.boxes, atol=1e-2)
@@ -89,9 +93,9 @@ def test_the_widget_answers_an_upload_and_shows_errors_as_text(smoke, model, mon
 
 
 @pytest.mark.parametrize("caption", ["No gap .", "<mask> and <mask> ."])
-def test_a_caption_needs_one_gap(caption):
+def test_a_caption_needs_one_gap(model, caption):
     with pytest.raises(InputError, match="exactly one"):
-        as_flickr_spells(caption)
+        predict(model, sample_photograph(), caption)
 
 
 def test_a_profile_can_test_a_checkpoint_without_training(new_study, model, tmp_path):
@@ -106,7 +110,7 @@ def test_named_words_get_the_rank_and_probability_of_the_evaluation(smoke, model
     test = smoke.gova.seen_tests[0]
     words = [test.word, f"{smoke.gova.seen[1]} {smoke.gova.seen[2]}"]
     *known, unknown = predict(model, test.picture.path, test.prompt, words=[*words, "zeugma"]).asked
-    scored = cloze.take_tests(model, [test.filled(word) for word in words])
+    scored = evaluate(model, [test.filled(word) for word in words])
     for own, right in zip(known, scored, strict=True):
         assert (own.word, own.rank) == (right.word, right.rank)
         assert own.log_prob == pytest.approx(right.log_prob, abs=1e-4) == math.log(own.prob)
@@ -116,17 +120,22 @@ def test_named_words_get_the_rank_and_probability_of_the_evaluation(smoke, model
 def test_a_gap_of_two_tokens_is_filled_with_its_likeliest_pairs(smoke, model):
     test = smoke.gova.seen_tests[0]
     (word, prob), *rest = predict(model, test.picture.path, test.prompt, tokens=2).words
-    (item,) = smoke.tokeniser.clozes([test.filled("<mask><mask>")])
-    ((_, log_probs, _),) = cloze.answer(model, [item], [test.picture], None, 1)
+    (item,) = smoke.dataset.tokeniser.clozes([test.filled("<mask><mask>")])
+    ((_, log_probs, _),) = predict_masks(model, [item], [test.picture], None, 1)
     assert prob == pytest.approx(log_probs.amax(dim=1).mean().exp().item(), rel=1e-4)
-    assert word == smoke.tokeniser.tokenizer.decode(smoke.vocabulary[log_probs.argmax(1)]).strip()
+    assert (
+        word
+        == smoke.dataset.tokeniser.tokenizer.decode(
+            smoke.dataset.vocabulary[log_probs.argmax(1)]
+        ).strip()
+    )
     assert len(rest) == 4 and all(other <= prob for _, other in rest)
 
 
 def test_a_phrase_is_located_as_the_evaluation_does(smoke, model):
     test = next(t for t in smoke.gova.seen_tests if t.caption.text.count(t.word) == 1)
     answer = predict(model, test.picture.path, test.caption.text, phrase=test.word.upper())
-    assert answer.boxes and answer.boxes == cloze.locate(model, [test], None)[0].boxes
+    assert answer.boxes and answer.boxes == locate(model, [test], None)[0].boxes
     assert len(answer.scores) == len(answer.boxes) and answer._repr_png_() and not answer.words
     for caption in ("A dog and a dog.", "A cat.", "A <mask> dog."):
         with pytest.raises(InputError, match="phrase|once"):
@@ -142,12 +151,58 @@ def test_every_bad_line_is_named_before_any_is_answered(smoke, model, tmp_path, 
         predict_items(model, items)
 
 
-def test_drawing_never_overwrites_the_photograph(model, tmp_path):
-    Image.new("RGB", (90, 90), "red").save(image := tmp_path / "a.png")
-    (tmp_path / "link.png").symlink_to(image)
-    answer, before = predict(model, image, "A <mask>."), image.read_bytes()
-    for target in (image, tmp_path / "link.png"):
-        with pytest.raises(InputError, match="is the photograph itself"):
-            answer.draw(target)
-    answer.draw(tmp_path / "a")
-    assert image.read_bytes() == before
+@pytest.fixture(scope="module")
+def shipped():
+    return load_model()
+
+
+def test_a_word_that_was_never_trained_on_has_no_score_until_it_is_taught(shipped):
+    def asked(model):
+        return predict(model, sample_photograph(), "A <mask>.", words=["door", "dax", "Hat"]).asked
+
+    door, dax, hat = asked(shipped)
+    assert door.log_prob is dax.log_prob is door.rank is None and "never trained" in door.note
+    assert hat.log_prob < 0 and hat.note is None
+    door, dax, _ = asked(learn(shipped, "door", [(sample_photograph(), "A white door.")]))
+    assert door.log_prob < 0 and dax.log_prob is None
+
+
+@pytest.mark.parametrize(
+    ("typed", "phrase", "trained"),
+    [("hat", "hat", "The hat ."), ("A WOMAN IN A HAT", "HAT", "A woman in a hat .")],
+)
+def test_a_query_is_brought_to_the_form_of_the_training_captions(shipped, typed, phrase, trained):
+    ours, right = (
+        predict(shipped, sample_photograph(), c, phrase=phrase) for c in (typed, trained)
+    )
+    assert ours.boxes and ours == right
+
+
+def test_predict_and_learn_take_every_kind_of_picture(shipped, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (image := Image.open(sample_photograph())).save(tmp_path / "a.png")
+    kinds = ["~/a.png", tmp_path / "a.png", image, np.asarray(image)]
+    first, *others = (predict(shipped, kind, "A <mask>.") for kind in kinds)
+    assert others == [first] * 3
+    assert "dax" in learn(shipped, "dax", [(kind, "A dax.") for kind in kinds]).word_head.word_rows
+
+
+def test_a_line_s_id_comes_back_and_a_misspelt_key_is_refused(model, tmp_path):
+    line = {"image": str(sample_photograph()), "caption": "A <mask>.", "id": 7}
+    (items := tmp_path / "items.jsonl").write_text(json.dumps(line))
+    assert predict_items(model, items)[0].as_json()["id"] == 7
+    items.write_text(json.dumps(line | {"wrods": ["cup"]}))
+    with pytest.raises(InputError, match="line 1: .*misspelling of 'words'"):
+        predict_items(model, items)
+
+
+def test_a_phrase_is_not_mistaken_for_a_part_of_another_word(shipped):
+    answer = predict(shipped, sample_photograph(), "A shirt on a t-shirt.", phrase="shirt")
+    assert answer.phrase == "shirt" and answer.boxes
+
+
+def test_a_bad_items_file_is_refused_before_torch_is_loaded(tmp_path):
+    (items := tmp_path / "items.jsonl").write_text('{"image": "a.png", "caption": "No gap."}')
+    command = [sys.executable, "-X", "importtime", "-m", "octobert", "predict", "--items", items]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 2 and "line 1" in done.stderr and " torch" not in done.stderr

@@ -3,15 +3,14 @@ import math
 import numpy as np
 import pandas as pd
 import pytest
-from octobert.moved import notebook_definitions
 from scipy.stats import pearsonr
 
-from octobert.data.readers.norms import read_authors_words
-from octobert.data.records import Caption, Phrase, Picture
-from octobert.errors import InputError
+from octobert import InputError
+from octobert.data import Caption, Phrase, Picture, read_authors_words
+from octobert.pipeline import load_notebook
 
 corpus_predictors, drop_one_tests, holm = map(
-    notebook_definitions("07").get, ["corpus_predictors", "drop_one_tests", "holm"]
+    vars(load_notebook("07")).get, ["corpus_predictors", "drop_one_tests", "holm"]
 )
 
 

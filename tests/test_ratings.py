@@ -8,12 +8,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from conftest import folder_in
-from octobert.moved import notebook_definitions
 from openpyxl import Workbook
 
-from octobert.data.readers.norms import RATINGS, read_ratings
-from octobert.errors import InputError
-from octobert.pipeline.profiles import load_profile
+from octobert import InputError, load_profile
+from octobert.data import RATINGS, read_ratings
+from octobert.pipeline import load_notebook
 from octobert.storage import ROOT
 
 EXPECTED = pd.DataFrame([[5.5, 6.25, 6.0], [3.0, None, 2.5]], ["dog", "null"], RATINGS)
@@ -115,11 +114,11 @@ def test_notebook_07_regresses_on_the_one_scale_of_a_file(tmp_path):
     table = pd.DataFrame(rng.uniform(1, 5, (60, 3)), words, ["Conc.M", "box_size", "log_ppl"])
     table["Conc.M"].iloc[1:].to_csv(path := tmp_path / "one.txt", sep="\t", index_label="Word")
     said, counted = [], table[["box_size"]]
-    names = notebook_definitions("07") | {
+    names = vars(load_notebook("07")) | {
         "settings": SimpleNamespace(ratings=path),
         "study": Mock(),
         "words": words,
-        "outcomes": lambda *_: counted.assign(captions="pre-training").reset_index(names="word"),
+        "counted": counted.assign(captions="pre-training").reset_index(names="word"),
         "word_scores": lambda *_: pd.concat({0: table}, axis=1).swaplevel(axis=1),
         "say": said.append,
     }

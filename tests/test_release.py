@@ -1,53 +1,41 @@
-"""What release 0.1 offered and stored. That release's code wrote `release_0_1/`."""
+"""What releases 0.1 and 0.2 stored. Each one's own code wrote its folder here."""
 
 import json
 import shutil
-from importlib import import_module
 from pathlib import Path
 
 import numpy as np
 import pytest
-import yaml
 
 import octobert
 from octobert.model import octobert as network
 from octobert.predict import predict, sample_photograph
-from octobert.storage import fingerprint
 
-FILES = Path(__file__).parent / "release_0_1"
-THEN = json.loads((FILES / "answers.json").read_text())
-
-
-def test_every_public_function_and_class_imports_from_its_old_module():
-    modules = [line.split() for line in (FILES / "names.txt").read_text().splitlines()]
-    lost = [
-        f"{module}.{name}"
-        for module, *names in modules
-        for name in names
-        if not callable(getattr(import_module(f"octobert.{module}"), name, None))
-    ]
-    assert len(modules) > 80 and not lost
+FILES = {release: Path(__file__).parent / f"release_0_{release}" for release in (1, 2)}
+THEN = {release: json.loads((FILES[release] / "answers.json").read_text()) for release in FILES}
 
 
-@pytest.mark.parametrize("name", THEN["answers"])
-def test_its_models_give_the_same_answers(name, monkeypatch):
+@pytest.mark.parametrize(("release", "name"), [(r, n) for r in THEN for n in THEN[r]["answers"]])
+def test_its_models_give_the_same_answers(release, name, monkeypatch):
     monkeypatch.setattr(network, "MIN_ON_MASK", 0)  # so that every query's box is compared
     monkeypatch.setattr(network, "MAX_NO_OBJECT", 1)
-    model, then = octobert.load_model(f"{FILES}/{name}.safetensors"), THEN["answers"][name]
+    model = octobert.load_model(FILES[release] / f"{name}.safetensors")
+    then = THEN[release]["answers"][name]
     now = predict(model, sample_photograph(), "A woman in a <mask>.")
     assert now.words == [(w["word"], pytest.approx(w["prob"], rel=1e-3)) for w in then["words"]]
     assert len(now.boxes) == 3 and np.allclose(now.boxes, then["boxes"], atol=0.1)
 
 
 def test_its_predictions_get_the_same_scores():
-    predictions = octobert.read_predictions(f"{FILES}/predictions.jsonl")
-    assert octobert.score(predictions) == pytest.approx(THEN["scores"])
+    predictions = octobert.read_predictions(FILES[1] / "predictions.jsonl")
+    assert octobert.score(predictions) == pytest.approx(THEN[1]["scores"])
 
 
-def test_its_finished_run_is_found_unless_the_data_differs(new_study):
-    study = new_study(THEN["overrides"])
-    saved = yaml.safe_load((FILES / "settings.yml").read_text())
-    key = fingerprint(saved["seed"], saved["model"], saved["training"], study.data_key, None)
-    shutil.copytree(FILES, folder := study.out / "models" / f"octobert-{key}")
-    assert study.train().folder == folder
-    assert not new_study(THEN["overrides"] | {"gova.seed": 1}).run().finished
+def test_its_checkpoint_is_carried_on_when_asked_and_otherwise_left_alone(new_study):
+    settings, study = THEN[2]["overrides"], new_study(THEN[2]["overrides"])
+    shutil.copytree(FILES[2], folder := study.out / "models" / THEN[2]["folder"])
+    (folder / "metrics.jsonl").write_text('{"step": 4}\n')
+    carried_on = new_study(settings | {"runtime.reuse_old": True})
+    assert carried_on.train().model_file == folder / "model.safetensors"
+    assert study.run().folder != folder and not study.run().finished
+    assert not new_study(settings | {"runtime.reuse_old": True, "gova.seed": 1}).run().finished

@@ -6,9 +6,9 @@ import pytest
 import torch
 import transformers as hf
 
-from octobert.baselines.released import dino_boxes, vilt_words
-from octobert.data.records import Caption, Cloze
-from octobert.errors import InputError
+from octobert import InputError
+from octobert.baselines import dino_boxes, vilt_words
+from octobert.data import Caption, Cloze
 
 CPU = torch.device("cpu")
 BERT = {

@@ -2,27 +2,32 @@ import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 
-from octobert.errors import InputError
-from octobert.metrics.predictions import Prediction
-from octobert.pipeline.notebook_cache import files_in
-from octobert.pipeline.study import Study
-from octobert.report import notebook
-from octobert.report.figures import use_style
-from octobert.report.notebook import check_parameters, compare, show
-from octobert.report.publishing import publish_results, shareable_results
-from octobert.report.table_one import in_brief, table_rows, update_table_1
-from octobert.report.tables import as_outcomes, format_score, save_table
+from octobert import InputError, Prediction, Study
+from octobert.report import (
+    as_outcomes,
+    check_parameters,
+    compare,
+    format_score,
+    in_brief,
+    notebook,
+    publish_results,
+    save_csv,
+    save_table,
+    save_table_1,
+    show,
+    table_of,
+    use_style,
+)
 from octobert.storage import ROOT
 
 
-def test_figures_of_real_photographs_are_never_published(tmp_path):
+def test_figures_of_real_photographs_are_kept_apart(tmp_path):
     study = Study("flickr-cpu", data=tmp_path, out=tmp_path / "out")
     show(study, Figure(), "photographs", pictures=True)
     show(study, Figure(), "curve")
-    results = shareable_results(study, files_in(study.figures))
-    publish_results(study, results, [tmp_path / "captions.ipynb"], root=tmp_path / "project")
-    published = {path.name for path in (tmp_path / "project").rglob("*.*")}
-    assert published == {"curve.png", "curve.pdf"}
+    assert {path.stem for path in study.figures.glob("*.*")} == {"curve"}
+    publish_results(study, [], [tmp_path / "captions.ipynb"], root=tmp_path / "project")
+    assert not list((tmp_path / "project").rglob("*.*"))
 
 
 def test_log_axes_have_plain_numbers_and_dollars_stay_text(tmp_path):
@@ -77,8 +82,8 @@ def answers(rank, log_prob):
 
 def test_table_1_keeps_the_rows_of_the_other_notebook_but_not_of_other_settings(new_study):
     def models(study, part, model):
-        rows = table_rows(study, model, {"seen": answers(1, -1)}, label="nan")
-        ours = update_table_1(study, part, rows).query("source == 'smoke'")
+        rows = table_of(study, as_outcomes(answers(1, -1)).assign(split="seen", row=model))
+        ours = save_table_1(study, part, rows.assign(label="nan")).query("source == 'smoke'")
         assert set(ours["label"]) == {"nan"}
         return ours["model"].tolist()
 
@@ -90,7 +95,7 @@ def test_table_1_keeps_the_rows_of_the_other_notebook_but_not_of_other_settings(
 def test_a_verdict_knows_which_way_is_better(monkeypatch):
     said = []
     monkeypatch.setattr(notebook, "say", said.append)
-    good, bad = answers(1, -1), answers(2, -2)
+    good, bad = as_outcomes(answers(1, -1)), as_outcomes(answers(2, -2))
     for metric in ("hr@1", "log_ppl"):
         for pair in ((good, bad), (bad, good), (good, good)):
             compare("?", *pair, metric)
@@ -117,3 +122,10 @@ def test_the_terminal_s_table_fits_and_tells_long_names_apart():
     assert max(map(len, lines)) <= 100
     for ending in ("of the last 2)", "our vocabulary"):
         assert sum(ending in line for line in lines) == 2  # seen and unseen
+
+
+def test_a_signed_number_stays_a_number_and_a_formula_becomes_text(tmp_path):
+    numbers, formulas = ["+18.8", "-0.5", "-1,200", "+3%"], ["+1+1", "-A1", "=1", "@x", "-2+cmd"]
+    save_csv(pd.DataFrame({"cell": numbers + formulas}), tmp_path / "t.csv")
+    cells = pd.read_csv(tmp_path / "t.csv", dtype=str)["cell"].tolist()
+    assert cells == numbers + [f"'{formula}" for formula in formulas]

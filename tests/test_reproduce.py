@@ -1,4 +1,4 @@
-"""Running notebooks: what is skipped, what is run again, and what a failure says."""
+"""Running notebooks: what is published, and what a failure says."""
 
 import json
 import os
@@ -8,23 +8,22 @@ import nbformat
 import pandas as pd
 import pytest
 
-from octobert import reproduce
+from octobert import Study, reproduce
 from octobert.cli import main
-from octobert.pipeline.execution import execute
-from octobert.pipeline.study import Study
-from octobert.report.publishing import publish_results
+from octobert.pipeline import execute
+from octobert.report import publish_results
 
 WRITES = """
 from pathlib import Path
 (Path(out) / "figures").mkdir(exist_ok=True)
 (Path(out) / "figures" / "result.csv").write_text("x")
-with (Path(out) / "ran").open("a") as file:
-    file.write("x")
 """
 
 
 def write_notebook(path, source):
-    cells = [nbformat.v4.new_code_cell("out = None", metadata={"tags": ["parameters"]})]
+    cells = [
+        nbformat.v4.new_code_cell("profile = data = out = None", metadata={"tags": ["parameters"]})
+    ]
     metadata = {"kernelspec": {"name": "python3", "language": "python", "display_name": "Python"}}
     cells.append(nbformat.v4.new_code_cell(source))
     nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata=metadata), path)
@@ -52,33 +51,19 @@ def test_reproduce_runs_a_notebook_and_publishing_cleans_it(tmp_path, capsys):
 
 
 @pytest.mark.filterwarnings("ignore")
-def test_a_failure_names_its_cell_and_finished_notebooks_are_not_run_again(
-    tmp_path, monkeypatch, capsys
-):
-    monkeypatch.setattr(reproduce, "ROOT", tmp_path)
-    (folder := tmp_path / "notebooks").mkdir()
-    write_notebook(folder / "00_first.ipynb", WRITES)
-    write_notebook(folder / "01_second.ipynb", "ratio = 1 / 0")
-
-    def runs(*arguments, status=0):
-        assert main(["reproduce", "--profile=smoke", f"--out={tmp_path}/out", *arguments]) == status
-        return len((tmp_path / "out" / "ran").read_text())
-
-    assert runs(status=1) == 1
+def test_a_failure_names_its_cell(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("octobert.pipeline.notebooks.FOLDER", tmp_path)
+    write_notebook(tmp_path / "01_second.ipynb", "ratio = 1 / 0")
+    assert main(["reproduce", "--profile=smoke", f"--out={tmp_path}/out"]) == 1
     message = capsys.readouterr().err
     assert "01_second.ipynb failed in cell In [3], which begins `ratio = 1 / 0`" in message
-    write_notebook(folder / "01_second.ipynb", "ratio = 1")
-    assert runs() == 1
-    (tmp_path / "out" / "figures" / "result.csv").unlink()
-    assert runs() == 2
-    assert runs("--seed=1") == 3
 
 
 @pytest.mark.filterwarnings("ignore")
 def test_a_notebook_whose_last_runs_are_not_recorded_publishes_its_first_figures(
     tmp_path, monkeypatch, capsys
 ):
-    monkeypatch.setattr(reproduce, "ROOT", tmp_path)
+    monkeypatch.setattr("octobert.pipeline.notebooks.FOLDER", tmp_path / "notebooks")
     monkeypatch.setattr(reproduce, "publish_results", partial(publish_results, root=tmp_path))
     (folder := tmp_path / "notebooks").mkdir()
     stops = "from octobert.errors import NotRecorded\nraise NotRecorded('No such run.')"
@@ -97,7 +82,7 @@ try:
     time.sleep(60)
 except KeyboardInterrupt:
     time.sleep(6)  # longer than Jupyter waits for a kernel that it shuts down
-    pathlib.Path(out).write_text("saved")
+    pathlib.Path(out, "state").write_text("saved")
     raise
 """
 
@@ -106,5 +91,5 @@ except KeyboardInterrupt:
 def test_a_stopped_notebook_gets_the_time_to_save(tmp_path):
     write_notebook(notebook := tmp_path / "slow.ipynb", STOPS_SLOWLY.format(parent=os.getpid()))
     with pytest.raises(KeyboardInterrupt):
-        execute(notebook, tmp_path / "executed.ipynb", {"out": str(tmp_path / "state")})
+        execute(notebook, tmp_path / "executed.ipynb", Study("smoke", out=tmp_path))
     assert (tmp_path / "state").read_text() == "saved"

@@ -6,33 +6,36 @@ import pytest
 import torch
 import transformers
 
-from octobert.cli import build_parser, main
-from octobert.errors import InputError
-from octobert.experiments.costs import planned_runs
+from octobert import InputError, Study, load_profile
+from octobert.cli import main
 from octobert.hub import load_transformer
-from octobert.pipeline.profiles import load_profile
-from octobert.pipeline.study import Study
+from octobert.models import build_model
+from octobert.pipeline import check_duration
+from octobert.plan import planned_runs
 from octobert.record import record
-from octobert.training.duration import check_duration, flops_per_caption
 
-CPU = torch.device("cpu")
+
+@pytest.fixture
+def no_downloads(monkeypatch):
+    """Time a small model in place of the paper's, and download no ResNet-50."""
+    small = load_profile("paper-smoke").model
+    monkeypatch.setattr("octobert.pipeline.runs.build_model", lambda _: build_model(small))
+    for module in ("reproduce", "pipeline.variants"):
+        monkeypatch.setattr(f"octobert.{module}.check_backbone", lambda *_: None)
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="is about a machine with no GPU")
 @pytest.mark.parametrize("command", ["train", "reproduce", "record"])
-def test_paper_on_a_cpu_is_refused_before_the_data_is_read(command, tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr(Study, "check", lambda *_: None)  # it would download ResNet-50
-    monkeypatch.setattr("octobert.reproduce.check_backbone", lambda *_: None)
+def test_paper_on_a_cpu_is_refused_before_the_data_is_read(command, tmp_path, capsys, no_downloads):
     assert main([command, "--profile=paper", f"--data={tmp_path}", f"--out={tmp_path}/out"]) == 2
     assert "days on this CPU" in (error := capsys.readouterr().err) and "--device cpu" in error
 
 
-def test_a_trial_or_a_cpu_that_was_asked_for_goes_on(capsys):
-    check_duration(load_profile("paper", {"training": {"steps": 3, "batch_size": 2}}), CPU)
+def test_a_trial_or_a_cpu_that_was_asked_for_goes_on(capsys, no_downloads):
+    check_duration(load_profile("paper", {"training": {"steps": 3, "batch_size": 2}}))
     assert not capsys.readouterr().err
-    check_duration(load_profile("paper", {"runtime.device": "cpu", "name": "asked"}), CPU)
+    check_duration(load_profile("paper", {"runtime.device": "cpu", "name": "asked"}))
     assert "asked would take roughly" in capsys.readouterr().err
-    assert 70e9 < flops_per_caption(load_profile("paper")) < 130e9  # `bench` counts about 96e9
 
 
 @pytest.mark.parametrize(
@@ -40,8 +43,9 @@ def test_a_trial_or_a_cpu_that_was_asked_for_goes_on(capsys):
     ["reproduce", "record", "train", "bench", "predict", "learn w f --out o"]
     + ["evaluate --benchmark b --data d"],
 )
-def test_every_command_that_runs_a_model_takes_a_device(command):
-    assert build_parser().parse_args([*command.split(), "--device=CPU"]).device == "cpu"
+def test_every_command_that_runs_a_model_takes_a_device(command, capsys):
+    assert main([*command.split(), "--device=tpu"]) == 2
+    assert "'tpu' is not one of" in capsys.readouterr().err
 
 
 def test_paper_smoke_has_the_papers_switches():
@@ -61,7 +65,7 @@ def test_paper_smoke_has_the_papers_switches():
 def test_the_papers_wiring_goes_through_its_tests_and_lessons(tmp_path):
     study = Study("paper-smoke", out=tmp_path)
     done = record(study, only=["octobert", "answers", "multi_class", "acquisition"])
-    assert {"answers", "multi_class", "acquisition"} <= {task.experiment for task in done}
+    assert {"answers", "multi_class", "acquisition"} <= {experiment for experiment, _, _ in done}
     rates = study.run().log()["rate"]
     assert rates.iloc[-1] == pytest.approx(rates.iloc[0] / 100)
 

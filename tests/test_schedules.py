@@ -3,11 +3,9 @@
 import pytest
 import torch
 
-from octobert.experiments.schedules import onset, shortened
-from octobert.model.files import weights_key
-from octobert.pipeline.study import Study
-from octobert.training.optimisers import learning_rates
-from octobert.training.runs import Run
+from octobert.models import weights_hash
+from octobert.pipeline import load_notebook
+from octobert.training import Run, learning_rates
 
 ROUNDS = {"training": {"steps": 16, "rounds": 4, "snapshots": []}, "runtime.validate_every": 100}
 
@@ -25,15 +23,15 @@ def test_each_round_has_its_own_warm_up_and_decay(smoke):
 )
 def test_rounds_stop_when_one_gains_nothing(new_study, monkeypatch, losses, trained, kept):
     scores = iter(losses)
-    monkeypatch.setattr(Study, "_validate", lambda *_: {"log_ppl": next(scores)})
+    monkeypatch.setattr("octobert.training.trainer.score", lambda _: {"log_ppl": next(scores)})
     study = new_study(ROUNDS)
     run = study.train()
-    assert (run.log().index[-1], study.trained_steps("octobert")) == (trained, kept)
-    assert weights_key(run.model_file) == weights_key(run.snapshot_file(kept))
+    assert (run.log().index[-1], run.trained_steps) == (trained, kept)
+    assert weights_hash(run.model_file) == weights_hash(run.snapshot_file(kept))
 
     run.model_file.unlink()  # as if killed after its last checkpoint
     assert study.train().log().index[-1] == trained
-    assert weights_key(run.model_file) == weights_key(run.snapshot_file(kept))
+    assert weights_hash(run.model_file) == weights_hash(run.snapshot_file(kept))
 
 
 def test_a_branch_is_the_run_that_was_trained_from_the_start(new_study, monkeypatch):
@@ -42,13 +40,14 @@ def test_a_branch_is_the_run_that_was_trained_from_the_start(new_study, monkeypa
     starts = []
     rewind = Run.rewind
     monkeypatch.setattr(Run, "rewind", lambda run, step: (starts.append(step), rewind(run, step)))
-    table = onset(branched, "octobert")
+    table = load_notebook("12").vary_onset.function(branched, "octobert")
     assert sorted(starts) == [0, 0, 2, 2, 4]  # two trunks, and three runs that go on from them
     assert table.groupby(["from", "to"]).ngroups == 3
 
     for window in [(0.5, 1), (0, 0.25)]:
         models = (
-            study.changed(shortened(study.profile, 0.2))
+            load_notebook("04")
+            .shortened(study, 0.2)
             .changed({"training.grounded": window})
             .model()
             .state_dict()

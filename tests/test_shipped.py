@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from octobert.data.images import picture_of
+from octobert import load_model
+from octobert.data import picture_of
 from octobert.learn import learn
-from octobert.metrics.scores import iou_all
-from octobert.models import load_model
+from octobert.metrics import iou_all
 from octobert.predict import predict
 
 

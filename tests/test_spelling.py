@@ -2,8 +2,8 @@ import random
 
 import pytest
 
-from octobert.data.spelling import normalise_caption
-from octobert.errors import InputError
+from octobert import InputError
+from octobert.data import normalise_caption
 
 
 @pytest.mark.parametrize(

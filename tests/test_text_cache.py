@@ -8,10 +8,10 @@ import pytest
 import torch
 from conftest import fresh_model
 
-from octobert.features import TextCache
-from octobert.metrics.evaluation import cloze_batch, run_model
-from octobert.pipeline.variants import variant_profile
-from octobert.training.loader import BatchLoader, mask_pattern
+from octobert.features import FeatureCache, TextCache
+from octobert.metrics import cloze_batch, run_model
+from octobert.pipeline import variant_profile
+from octobert.training import BatchLoader, mask_pattern
 
 CACHED = {"model.text.layers": 1, "training": {"mask_patterns": 2, "mask_groundable": 0.5}}
 
@@ -20,7 +20,7 @@ def test_cached_states_give_the_answers_of_live_ones(new_study):
     study = new_study(CACHED)
     model, (batch,) = (
         fresh_model(study),
-        BatchLoader(study.examples, study.profile, study.features)[0],
+        BatchLoader(study.dataset.examples, study.profile, study.features)[0],
     )
     assert batch.text_states is not None
     cached, live = (run_model(model, own) for own in (batch, batch._replace(text_states=None)))
@@ -29,8 +29,12 @@ def test_cached_states_give_the_answers_of_live_ones(new_study):
 
 def test_nothing_that_the_model_reads_depends_on_a_masked_word(new_study):
     study = new_study(CACHED)
-    model, settings, mask_id = fresh_model(study), study.profile.training, study.tokeniser.mask_id
-    items = [mask_pattern(own, settings, mask_id, 0) for own in study.examples[:8]]
+    model, settings, mask_id = (
+        fresh_model(study),
+        study.profile.training,
+        study.dataset.tokeniser.mask_id,
+    )
+    items = [mask_pattern(own, settings, mask_id, 0) for own in study.dataset.examples[:8]]
     others = [
         mask_pattern(replace(m.example, ids=m.example.ids + m.is_masked), settings, mask_id, 0)
         for m in items
@@ -46,16 +50,16 @@ def test_filling_waits_only_for_what_is_missing_and_does_not_repeat_it(
     new_study, tmp_path, monkeypatch
 ):
     study, waits = new_study(CACHED), []
-    cache, inputs = TextCache(tmp_path, study.profile.model.text), [study.examples[0].ids]
+    cache, inputs = TextCache(tmp_path, study.profile.model.text), [study.dataset.examples[0].ids]
 
     @contextmanager
     def held_by_another_process(path):
         waits.append(path)
         cache._compute(inputs)
-        monkeypatch.setattr("octobert.features.text.store", lambda *_: pytest.fail("repeated"))
+        monkeypatch.setattr("octobert.features.store", lambda *_: pytest.fail("repeated"))
         yield
 
-    monkeypatch.setattr("octobert.features.text.FileLock", held_by_another_process)
+    monkeypatch.setattr("octobert.features.lock", held_by_another_process)
     cache.fill(inputs)
     cache.fill(inputs)
     assert len(waits) == 1
@@ -63,7 +67,7 @@ def test_filling_waits_only_for_what_is_missing_and_does_not_repeat_it(
 
 def test_two_patterns_hide_each_groundable_word_once(new_study):
     study = new_study(CACHED)
-    for own in study.examples[:100]:
+    for own in study.dataset.examples[:100]:
         first, second = (mask_pattern(own, study.profile.training, 0, k).is_masked for k in (0, 1))
         assert np.all((first ^ second)[own.groundable])
 
@@ -72,4 +76,13 @@ def test_without_init_has_no_pretrained_text_weights_or_states(new_study):
     study = new_study(CACHED | {"experiments.without_init_layers": 0})
     profile = variant_profile(study.profile, "without-init")
     assert not profile.model.text.pretrained and profile.model.text.layers == 0
-    assert BatchLoader(study.examples, profile, study.features)[0][0].text_states is None
+    assert BatchLoader(study.dataset.examples, profile, study.features)[0][0].text_states is None
+
+
+def test_filling_covers_every_input_of_a_run_of_many_epochs(new_study, tmp_path, monkeypatch):
+    study = new_study(CACHED | {"training.steps": 12, "training.batch_size": 4})
+    features = FeatureCache(tmp_path, study.profile.model)
+    loader = BatchLoader(study.dataset.examples[:11], study.profile, features)  # 3 are dropped
+    loader.fill()
+    monkeypatch.setattr(TextCache, "_compute", lambda *_: pytest.fail("a step had to wait"))
+    assert all(loader[step][0].text_states is not None for step in range(len(loader)))

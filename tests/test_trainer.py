@@ -15,14 +15,11 @@ import torch
 from conftest import PAPER_WIRING, fresh_model
 from filelock import FileLock
 
+from octobert import InputError, TrainingError, load_model
 from octobert.cli import main
-from octobert.errors import InputError, TrainingError
-from octobert.model.files import read_tensors, write_tensors
-from octobert.model.losses import count_targets
-from octobert.models import load_model
-from octobert.training.distributed import ProcessGroup
-from octobert.training.loader import BatchLoader
-from octobert.training.step import Trainer
+from octobert.model import count_targets, read_tensors, write_tensors
+from octobert.pipeline import profile_file
+from octobert.training import BatchLoader, ProcessGroup, Trainer
 
 SHORT = {
     "training.steps": 12,
@@ -57,7 +54,7 @@ def command(study, *prefix):
         sys.executable,
         *start,
         "train",
-        f"--profile={study.profile_file()}",
+        f"--profile={profile_file(study.profile, study.cache)}",
         f"--out={study.out}",
     ]
 
@@ -118,8 +115,8 @@ def test_a_snapshot_costs_only_its_own_steps_and_the_run_resumes_exactly(new_stu
 def test_two_processes_pause_at_a_snapshot_and_nowhere_else(new_study):
     study = new_study(SHORT | {"training.snapshots": [0.42], "runtime.processes": 2})
     with pytest.raises(InputError, match="and not at 7"):
-        study.train(until=7)
-    run = study.train(until=5)
+        study.train(step=7)
+    run = study.train(step=5)
     assert run.snapshot_file(5).exists() and run.log().index[-1] == 5 and not run.finished
 
 
@@ -128,7 +125,7 @@ def test_the_command_reports_the_snapshot_asked_for_in_a_run_that_is_past_it(new
     run = study.train("without-g")
 
     def report(step):
-        where = [f"--profile={study.profile_file()}", f"--out={study.out}"]
+        where = [f"--profile={profile_file(study.profile, study.cache)}", f"--out={study.out}"]
         main(["train", *where, "--variant=without-g", f"--until-step={step}", "--json"])
         return json.loads(capsys.readouterr().out)
 
@@ -219,7 +216,7 @@ def test_micro_batches_add_up_to_the_whole_batch(either_study):
     def step(micro_batch):
         profile = either_study.profile.changed({"runtime.micro_batch": micro_batch})
         learner = Trainer(fresh_model(either_study), profile, ProcessGroup(profile.runtime))
-        batches = BatchLoader(either_study.examples, profile, either_study.features)[0]
+        batches = BatchLoader(either_study.dataset.examples, profile, either_study.features)[0]
         return len(batches), learner.update(0, batches, count_targets(batches))
 
     (parts, summed), (one, whole) = step(3), step(16)
@@ -240,7 +237,8 @@ def test_two_processes_make_the_update_of_one_even_when_one_has_nothing_to_learn
     script = Path(__file__).with_name("two_processes.py")
     launcher = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2"]
     done = subprocess.run(
-        [*launcher, script, study.profile_file(), study.out], stdout=subprocess.PIPE
+        [*launcher, script, profile_file(study.profile, study.cache), study.out],
+        stdout=subprocess.PIPE,
     )
     assert done.returncode == 0
     errors = json.loads(done.stdout)

@@ -8,38 +8,47 @@ import torch
 from conftest import PAPER_WIRING
 from transformers import AutoModelForMaskedLM
 
-from octobert.baselines.detector import Detr
-from octobert.data.images import View, read_pixels
-from octobert.errors import InputError
-from octobert.experiments.sizes import count_data, count_parameters
-from octobert.metrics.answers import read_external, write_tests
-from octobert.metrics.evaluation import cloze_batch, run_model
-from octobert.metrics.scores import iou_all, iou_any
-from octobert.metrics.unigram import kl_bits
-from octobert.model.base import as_corners
-from octobert.model.files import own_weights, read_model, save_model
-from octobert.model.losses import count_targets
-from octobert.pipeline.profiles import load_profile
-from octobert.pipeline.variants import ABLATIONS, VARIANTS, variant_profile
+from octobert import InputError, load_model, load_profile, save_model
+from octobert.baselines import Detr
+from octobert.data import View, read_pixels
+from octobert.metrics import (
+    cloze_batch,
+    iou_all,
+    iou_any,
+    locate,
+    read_answers,
+    run_model,
+    write_tests,
+)
+from octobert.model import as_corners, count_targets, saved_weights
+from octobert.pipeline import BUILT_IN, load_notebook, variant_profile
 from octobert.settings import DetectorSettings
-from octobert.training.distributed import ProcessGroup
-from octobert.training.loader import BatchLoader
-from octobert.training.step import Trainer
-from octobert.training.trainer import log_spaced
+from octobert.training import BatchLoader, ProcessGroup, Trainer, log_spaced
 
 BRIEF = {"training.steps": 6, "experiments": {"short": 0.5, "fine_tune_steps": 2}}
 
 
+def features_of(study, profile):
+    return study.dataset.features(profile.model, [caption.picture for caption in study.captions])
+
+
 def first_batch(study, variant, step=0):
     profile = variant_profile(study.profile, variant)
-    (batch,) = BatchLoader(study.examples, profile, study.features_for(profile.model))[step]
+    (batch,) = BatchLoader(study.dataset.examples, profile, features_of(study, profile))[step]
     return batch
 
 
 def test_compared_variants_read_the_same_captions_under_the_same_masks(either_study):
     ours = first_batch(either_study, "octobert", 3)
     regions = ["detect-and-recognize"] if either_study.features else []
-    for variant in [*ABLATIONS, "without-init-g", *regions]:
+    for variant in [
+        "without-init",
+        "without-g",
+        "without-o",
+        "text-only",
+        "without-init-g",
+        *regions,
+    ]:
         theirs = first_batch(either_study, variant, 3)
         assert torch.equal(ours.ids, theirs.ids) and torch.equal(ours.labels, theirs.labels)
     whole = first_batch(either_study, "localiser", 3)
@@ -65,7 +74,7 @@ def test_the_ablations_without_objects_match_the_depth_and_the_layers_weights(na
 def test_a_short_run_ends_at_the_snapshot_of_a_long_one(new_study):
     long = new_study(BRIEF).model("octobert", 3)
     short = new_study(BRIEF | {"training.stop": 0.5}).model("octobert")
-    torch.testing.assert_close(own_weights(long), own_weights(short), atol=0, rtol=0)
+    torch.testing.assert_close(saved_weights(long), saved_weights(short), atol=0, rtol=0)
     with pytest.raises(InputError, match=r"kept at steps \[1, 2, 3, 6\], and not at 4"):
         new_study(BRIEF).model("octobert", 4)
 
@@ -74,13 +83,13 @@ def test_a_fine_tuning_starts_from_its_parents_snapshot(new_study, monkeypatch):
     study = new_study(BRIEF)
     parent = study.model("without-g", 3)
     monkeypatch.setattr(Trainer, "optimiser_step", lambda *_: None)
-    torch.testing.assert_close(own_weights(study.model("without-g-ft", 3)), own_weights(parent))
-    assert study.run("without-g-ft", 3) != study.run("without-g-ft")
+    torch.testing.assert_close(saved_weights(study.model("without-g-ft", 3)), saved_weights(parent))
+    assert study.run("without-g-ft", 3).folder != study.run("without-g-ft").folder
 
 
-@pytest.mark.parametrize("variant", [name for name in VARIANTS if "-g" not in name])
+@pytest.mark.parametrize("variant", [name for name in BUILT_IN if "-g" not in name])
 def test_every_variant_trains_all_its_weights_and_is_read_back_whole(smoke, tmp_path, variant):
-    profile, model = variant_profile(smoke.profile, variant), smoke.untrained(variant)
+    profile, model = variant_profile(smoke.profile, variant), smoke.run(variant).untrained()
     learner, batch = (
         Trainer(model, profile, ProcessGroup(profile.runtime)),
         first_batch(smoke, variant),
@@ -91,25 +100,26 @@ def test_every_variant_trains_all_its_weights_and_is_read_back_whole(smoke, tmp_
     assert learner.update(0, [batch], count_targets([batch]))["loss"].isfinite()
     assert len(reached) == len(learner.trainable)
     save_model(model, tmp_path / "m.safetensors")
-    again = read_model(tmp_path / "m.safetensors")
+    again = load_model(tmp_path / "m.safetensors")
     torch.testing.assert_close(run_model(again, batch), run_model(model, batch), atol=0, rtol=0)
 
 
 def test_only_the_text_only_model_ignores_the_picture(smoke):
     tests = smoke.gova.seen_tests[:8]
     for variant, blind in (("text-only", True), ("without-o", False)):
-        model = smoke.untrained(variant)
-        right, wrong = (
-            [p.log_prob for p in smoke.test(model, tests, wrong)] for wrong in (False, True)
-        )
+        model = smoke.run(variant).untrained()
+        answers = smoke.test(model, tests), smoke.controls(model, tests)["wrong-image"]
+        right, wrong = ([p.log_prob for p in side] for side in answers)
         assert (right == pytest.approx(wrong, abs=1e-5)) == blind
         assert smoke.test(model, tests)[0].boxes is None
 
 
 def test_the_language_model_is_transformers_own(smoke):
-    ours, tests = smoke.untrained("language-model-ft"), smoke.gova.seen_tests[:4]
+    ours, tests = smoke.run("language-model-ft").untrained(), smoke.gova.seen_tests[:4]
     theirs = AutoModelForMaskedLM.from_pretrained(ours.settings.text.name, num_hidden_layers=1)
-    batch = cloze_batch(ours, smoke.tokeniser.clozes(tests), [t.picture for t in tests], None)
+    batch = cloze_batch(
+        ours, smoke.dataset.tokeniser.clozes(tests), [t.picture for t in tests], None
+    )
     logits = theirs(batch.ids, attention_mask=batch.attention_mask).logits.flatten(0, 1)[
         batch.masked_positions
     ]
@@ -117,21 +127,23 @@ def test_the_language_model_is_transformers_own(smoke):
 
 
 def test_the_localiser_is_shown_the_word_that_it_is_given(smoke, monkeypatch):
-    model, test = smoke.untrained("localiser"), smoke.gova.seen_tests[0]
+    model, test = smoke.run("localiser").untrained(), smoke.gova.seen_tests[0]
     shown = []
     model.register_forward_pre_hook(lambda _, inputs: shown.append(inputs[0]))
-    (found,) = smoke.locate(model, [test.filled("zebra")])
+    (found,) = locate(model, [test.filled("zebra")], smoke.features)
     (batch,) = shown
-    assert smoke.tokeniser.mask_id not in batch.ids
+    assert smoke.dataset.tokeniser.mask_id not in batch.ids
     assert (
-        "".join(smoke.tokeniser.decode(batch.ids.flatten()[batch.masked_positions].tolist()))
+        "".join(
+            smoke.dataset.tokeniser.decode(batch.ids.flatten()[batch.masked_positions].tolist())
+        )
         == "zebra"
     )
     assert found.rank is None and found.gold_boxes == list(map(test.picture.to_pixels, test.boxes))
 
 
 def test_blobs_find_the_things_of_generated_scenes(smoke):
-    regions = smoke.features_for(variant_profile(smoke.profile, "detect-and-recognize").model)
+    regions = features_of(smoke, variant_profile(smoke.profile, "detect-and-recognize"))
     overlaps = [
         iou_any(test.boxes, as_corners(regions[test.picture][:, :4].float()))
         for test in smoke.gova.seen_tests
@@ -153,7 +165,7 @@ def test_the_recogniser_learns_to_pick_the_best_region(smoke):
     profile = profile.changed({"training": {"steps": 80, "weights.mlm": 0}})
     batch, model = (
         first_batch(smoke, "detect-and-recognize"),
-        smoke.untrained("detect-and-recognize"),
+        smoke.run("detect-and-recognize").untrained(),
     )
     learner = Trainer(model, profile, ProcessGroup(profile.runtime))
     for step in range(80):
@@ -168,60 +180,53 @@ def test_the_recogniser_learns_to_pick_the_best_region(smoke):
 
 def test_table_2_counts_what_was_read(new_study):
     study = new_study(BRIEF | PAPER_WIRING)
-    assert count_data(study, "octobert")["captions"] == 6 * 16
-    assert count_data(study, "text-only") == {"steps": 3, "images": 0, "captions": 3 * 16}
-    frozen = count_parameters(study, "octobert")
-    assert frozen["parameters"] - frozen["trained"] > 50_265 * 768
+    count = load_notebook("04").count_size.function
+    full, blind = (count(study, variant).iloc[0] for variant in ("octobert", "text-only"))
+    assert full["captions"] == 6 * 16 and full["parameters"] - full["trained"] > 50_265 * 768
+    assert blind[["steps", "images", "captions"]].tolist() == [3, 0, 3 * 16]
 
 
 def test_kl_worked_by_hand():
     unigram = torch.tensor([0.5, 0.5, 0.0])  # a word that never occurs adds nothing
     # ½ log2(½ / ¼) + ½ log2(½ / ⅛) = 1.5 bits, and ½ log2(1) + ½ log2(2) = 0.5 bits.
     answers = torch.tensor([[1 / 4, 1 / 8, 5 / 8], [1 / 2, 1 / 4, 1 / 4]])
-    assert kl_bits(unigram, answers.log()) == pytest.approx((1.5 + 0.5) / 2)
+    assert load_notebook("06").kl_bits(unigram.numpy(), answers.log().mean(dim=0)) == pytest.approx(
+        (1.5 + 0.5) / 2
+    )
 
 
 def test_kl_is_probed_at_log_spaced_steps(new_study):
-    assert sorted(log_spaced(120)) == [
-        1,
-        2,
-        3,
-        4,
-        5,
-        6,
-        8,
-        10,
-        13,
-        16,
-        20,
-        25,
-        32,
-        40,
-        50,
-        63,
-        79,
-        100,
-        120,
-    ]
+    assert sorted(log_spaced(45)) == [1, 2, 3, 4, 5, 6, 8, 10, 13, 16, 20, 25, 32, 40, 45]
     study = new_study(BRIEF | {"training.rate": 1e-9})
-    curve = study.train("octobert").probes()["unigram_kl"]
+    curve = load_notebook("06").unigram_kl(study, study.train("octobert"))
     assert curve.index.tolist() == [1, 2, 3, 4, 5, 6]
     # An untrained head is nearly even, which is log2(V) − H(unigram) bits away.
-    shares = study.token_counts[study.token_counts > 0] / study.token_counts.sum()
-    even = math.log2(len(study.vocabulary)) + sum(p * math.log2(p) for p in shares)
+    shares = (
+        study.dataset.token_counts[study.dataset.token_counts > 0]
+        / study.dataset.token_counts.sum()
+    )
+    even = math.log2(len(study.dataset.vocabulary)) + sum(p * math.log2(p) for p in shares)
     assert curve[1] == pytest.approx(even, abs=0.6)
 
 
 def test_an_outside_models_answers_to_the_written_tests_are_sorted_into_splits(smoke, tmp_path):
-    write_tests(smoke.gova.seen_tests + smoke.gova.unseen_tests, path := tmp_path / "m.jsonl")
+    write_tests(smoke.gova.tests, path := tmp_path / "m.jsonl")
     lines = [json.loads(line) for line in path.read_text().splitlines()]
     assert all(line["caption"].count("<mask>") == 1 for line in lines)
     answers = [line | {"rank": 1, "log_prob": 0, "boxes": line["gold_boxes"]} for line in lines]
     path.write_text("\n".join(map(json.dumps, answers)))
-    splits = read_external(path, smoke.gova.tests)
+    splits = read_answers(path, smoke.gova.tests)
     for split, tests in smoke.gova.tests.items():
         assert [p.word for p in splits[split]] == [test.word for test in tests]
     # As in a predictions file, which has no ids.
     path.write_text(json.dumps(answers[0] | {"id": None, "word": "blicket"}))
     with pytest.raises(InputError, match="m.jsonl: .*1 unknown .first: 'blicket'"):
-        read_external(path, smoke.gova.tests)
+        read_answers(path, smoke.gova.tests)
+
+
+@pytest.mark.parametrize(("patterns", "masking"), [(2, "mask_pattern"), (None, "mask_tokens")])
+def test_the_kl_probe_masks_as_the_model_is_trained(new_study, monkeypatch, patterns, masking):
+    other = ({"mask_pattern", "mask_tokens"} - {masking}).pop()
+    monkeypatch.setattr(f"octobert.training.loader.{other}", None)
+    run = new_study({"training": {"steps": 2, "mask_patterns": patterns}}).train()
+    assert run.probes().index.tolist() == [1, 2]

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 import spacy
 
-from octobert.errors import InputError
-from octobert.naming.vectors import embedding_vectors, read_vectors, spacy_vectors
+from octobert import InputError
+from octobert.naming import embedding_vectors, read_vectors, spacy_vectors
 
 RAW = {"Dog": [9, 9], "dog": [1.5, -2], "NULL": [0, 0.5], "other": [1, 1]}
 EXPECTED = {"dog": pytest.approx([0.6, -0.8]), "null": pytest.approx([0, 1])}

@@ -3,8 +3,8 @@
 import pandas as pd
 import pytest
 
-from octobert.data.readers.tables import read_word_list
-from octobert.errors import InputError
+from octobert import InputError
+from octobert.data import read_word_list
 
 
 @pytest.mark.parametrize(

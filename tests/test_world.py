@@ -3,10 +3,7 @@ from collections import Counter
 
 import numpy as np
 
-from octobert.data.photographs import open_image
-from octobert.data.records import Picture
-from octobert.data.scenes import draw, lay_out, plural
-from octobert.data.world import describe, generate_world
+from octobert.data import Picture, describe, draw, generate_world, lay_out, open_image, plural
 from octobert.settings import WorldSettings
 
 SCENES = [lay_out(128, random.Random(seed)) for seed in range(1500)]

@@ -8,17 +8,15 @@ import torch
 from conftest import fresh_model
 from torch.nn.utils import parameters_to_vector
 
-from octobert.model.losses import count_targets
-from octobert.pipeline.study import Study
-from octobert.training.distributed import ProcessGroup
-from octobert.training.loader import BatchLoader
-from octobert.training.step import Trainer
+from octobert import Study
+from octobert.model import count_targets
+from octobert.training import BatchLoader, ProcessGroup, Trainer
 
 
 def emptied(batch):
     """The same captions with no box and no masked token."""
     return batch._replace(
-        hidden=batch.masked_positions[:0],
+        masked_positions=batch.masked_positions[:0],
         labels=batch.labels[:0],
         boxes=batch.boxes[:, :0],
         box_tokens=batch.box_tokens[:, :0],
@@ -42,10 +40,10 @@ if __name__ == "__main__":
     group = ProcessGroup(profile.runtime)
     assert group.size == 2
     alone = SimpleNamespace(device=group.device, size=1, sum=lambda values: values)
-    halves = [BatchLoader(study.examples, profile, None, rank, 2) for rank in range(2)]
+    halves = [BatchLoader(study.dataset.examples, profile, None, rank, 2) for rank in range(2)]
     first, second = ([stream[step] for step in range(2)] for stream in halves)
     idle = [[emptied(batch) for batch in step] for step in second]
-    whole = BatchLoader(study.examples, profile.changed({"runtime.micro_batch": 16}), None)
+    whole = BatchLoader(study.dataset.examples, profile.changed({"runtime.micro_batch": 16}), None)
 
     errors = {}
     for case, (other, together) in {

@@ -3,13 +3,20 @@
 from octobert import _exports
 
 _NAMES = """
-    batches: Batch
-    images: WHOLE_IMAGE picture_of whole_view
+    batches: Batch collate
+    benchmarks: BENCHMARKS REQUIRED matching_benchmark
+    gova: curate
+    images: View WHOLE_IMAGE boxes_in_crop picture_of random_view read_pixels whole_view
+    photographs: open_image orientation upright_size
     readers.corpus: FLICKR source_of
-    readers.norms: RATINGS read_adult_ages read_authors_words read_ratings read_wordbank
-    records: Caption Cloze GAP Phrase clozes_key enclosing
-    tokens: Tokeniser count_tokens
-    words: clozes_of word_list words_in
-    world: generate_world
+    readers.flickr: read_flickr
+    readers.norms: MONTHS RATINGS read_adult_ages read_authors_words read_ratings read_wordbank
+    readers.tables: read_word_list
+    records: Caption Cloze ContentWord GAP Phrase Picture clozes_key enclosing pairwise_iou
+    scenes: draw lay_out plural
+    spelling: find_uses normalise_caption
+    tokens: Masked Tokeniser count_tokens
+    words: Lexicon clozes_of tag_captions word_list words_in
+    world: describe generate_world
 """
 __getattr__ = _exports(__name__, _NAMES)

@@ -4,7 +4,7 @@ from octobert import _exports
 
 _NAMES = """
     lessons: Pair first_shots lesson_profile take_lesson
-    rows: guess_rows usual_share with_words
+    rows: MaskedStates fit_rows guess_rows usual_share with_words
     states: encode_masks word_states
 """
 __getattr__ = _exports(__name__, _NAMES)

@@ -127,7 +127,7 @@ class Backbone(nn.Module):
 
     @property
     def can_pad(self) -> bool:
-        """Whether `forward_padded` is exact: nothing in a plain ResNet mixes cells but its windows."""
+        """Whether `forward_padded` is exact. In a plain ResNet, only the windows mix cells."""
         plain = re.fullmatch(r"timm/resnet\d+(\..*)?", self.settings.name)
         return bool(plain) and not self.settings.colour_bins
 

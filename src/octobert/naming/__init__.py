@@ -3,8 +3,10 @@
 from octobert import _exports
 
 _NAMES = """
-    models: Combination MostFrequent Projection SimWap Transfer Wac top_k
-    regions: POSITIONS
+    models: Combination MostFrequent Namer Projection SimWap Transfer Wac top_k
+    referit: read_referit
+    regions: POSITIONS Referent names_of referents_of
     task: build_task plural_pairs
+    vectors: embedding_vectors read_vectors spacy_vectors
 """
 __getattr__ = _exports(__name__, _NAMES)

@@ -3,11 +3,15 @@
 from octobert import _exports
 
 _NAMES = """
-    claims: ENDS judge read_claims
+    claims: ENDS add_effects judge read_claims read_effects scorecard
+    execution: execute
     intervals: seed_interval shared_seeds
     learner: cached_predictions teachable
-    measuring: experiment list_tests per_test save_predictions
-    notebooks: load_notebook
-    variants: variant_profile variant_settings
+    measuring: Task experiment list_tests per_test save_predictions
+    notebooks: code_cells find_notebooks load_notebook marked planned_tasks
+    outcomes: origin_of outcome_file
+    profiles: parse_assignments profile_file
+    runs: check_duration
+    variants: BUILT_IN variant_profile variant_settings
 """
 __getattr__ = _exports(__name__, _NAMES)

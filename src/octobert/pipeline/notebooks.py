@@ -50,7 +50,7 @@ def code_cells(notebook: Path, *tags: str) -> list[str]:
 @cache
 def load_notebook(number: str) -> SimpleNamespace:
     """Import a notebook's definitions, so that another can take the same measurement."""
-    return SimpleNamespace(**_run_cells(*find_notebooks([number]), "definitions"))
+    return SimpleNamespace(**_run_cells(find_notebooks([number])[0], "definitions"))
 
 
 def _run_cells(notebook: Path, *tags: str, **names: Any) -> dict[str, Any]:

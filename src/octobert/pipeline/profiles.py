@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping
-from functools import cache
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -48,15 +48,16 @@ def load_profile(profile: str | Path, overrides: Mapping[str, Any] | None = None
         raise InputError(f"overrides must be a mapping of settings, not {overrides!r}")
     path = _locate(str(profile), Path())
     settings = merge(_read_profile(path, ()), _with_lists(overrides or {}, Path("overrides")))
-    for plugin in settings["plugins"] if isinstance(settings.get("plugins"), list) else ():
-        _run_plugin(plugin, read_text(plugin))
+    if isinstance(plugins := settings.get("plugins"), list):
+        _run_plugins(*((path, read_text(path)) for path in plugins))
     return validated(Profile, settings, f"profile {profile}")
 
 
-@cache
-def _run_plugin(path: Path, text: str) -> None:
-    """Run a user's Python file, once for each of its versions."""
-    run_source(text, str(path), {"__name__": "<run_path>", "__file__": str(path)})
+@lru_cache(maxsize=1)
+def _run_plugins(*sources: tuple[Path, str]) -> None:
+    """Run a user's Python files, unless these very texts were the last to run."""
+    for path, text in sources:
+        run_source(text, str(path), {"__name__": "<run_path>", "__file__": str(path)})
 
 
 def _locate(profile: str, folder: Path) -> Path:

@@ -54,11 +54,11 @@ class VariantRun(Run):
             raise InputError(f"{variant} is kept at steps {kept}, and not at {step}")
         self.pause = None if parent or self.step == training.last_step else self.step
 
-        encoders = filter(None, [model.backbone, model.text, model.detector])
+        encoders = [part.name for part in (model.backbone, model.text, model.detector) if part]
         start = self.parent and fingerprint(self.parent.key, self.step)
         code = [train, TrainingSettings, weight_settings(self.profile, True), model_class(model)]
         code += [clozes_key(dataset.gova.validation)] if training.rounds > 1 else []
-        inputs = weight_settings(self.profile), [revision_of(part.name) for part in encoders]
+        inputs = weight_settings(self.profile), [revision_of(name) for name in encoders]
         self.recipe = cache_key(*inputs, dataset.pretraining_hash, start, code=code)
         self._find()
 

@@ -5,9 +5,11 @@ from octobert import _exports
 _NAMES = """
     drawing: draw_boxes draw_caption draw_panel draw_picture draw_test wrapped
     figures: BLUE COLOURS GOLD_BOX GREEN GREY LABELS ORANGE PREDICTED_BOX RED draw_bars
-        draw_curve
-    notebook: check compare display_table say show show_code show_table start
-    table_one: readable save_table_1 table_of
+        draw_curve use_style
+    notebook: check check_parameters compare display_table say show show_code show_table start
+    pages: write_report
+    publishing: publish_results
+    table_one: in_brief readable save_table_1 table_of
     tables: HEADINGS as_outcomes format_score interval_row plain published save_csv save_table
         score_columns summarise whole
     verdicts: claims_table format_effect record_claims scorecards show_claims

@@ -3,10 +3,12 @@
 from octobert import _exports
 
 _NAMES = """
-    augmentation: mask_tokens
-    distributed: ProcessGroup describe_device
+    augmentation: augment_grid mask_pattern mask_tokens
+    distributed: ProcessGroup choose_device describe_device
     loader: BatchLoader Group
-    optimisers: build_optimisers
+    optimisers: build_optimisers learning_rates orthogonalise
+    runs: Run
     step: Trainer
+    trainer: log_spaced
 """
 __getattr__ = _exports(__name__, _NAMES)

@@ -93,7 +93,7 @@ class Trainer:
 
     def save(self, path: Path, metadata: dict[str, Any]) -> None:
         """Write a checkpoint: a model file that also holds the optimisers' state."""
-        tensors = {}
+        tensors: dict[str, Tensor] = {}
         for number, optimiser in enumerate(self.optimisers):
             for index, state in optimiser.state_dict()["state"].items():
                 tensors |= {f"optimiser/{number}/{index}/{k}": v for k, v in state.items()}

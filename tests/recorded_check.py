@@ -1,0 +1,32 @@
+"""Each notebook alone, on the recorded study and into an empty folder. `./run test` runs this."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from octobert.pipeline import find_notebooks, marked
+from octobert.storage import PHOTOGRAPHS, RECORDED
+
+NEED_DATA = ("02", "14", "15")
+
+
+@pytest.mark.parametrize("path", find_notebooks(), ids=lambda path: path.stem)
+def test_a_notebook_alone_gives_the_committed_tables(path, tmp_path):
+    # Under --nbval the outputs must equal the committed ones, and under --nbval-lax only run.
+    command = [sys.executable, "-m", "pytest", "-qx", "-pno:cacheprovider", "--nbval-current-env"]
+    command += ["--nbval" if marked(path, "recorded") else "--nbval-lax", path]
+    variables = os.environ | {"OCTOBERT_PROFILE": PHOTOGRAPHS, "OCTOBERT_OUT": str(tmp_path)}
+    done = subprocess.run(command, env=variables, capture_output=True, text=True)
+    if path.name.startswith(NEED_DATA):
+        assert done.returncode == 1 and "Give --data" in done.stdout, done.stdout
+        return
+    assert done.returncode == 0, done.stdout
+    for table in tmp_path.glob("figures/*.md"):
+        ours, committed = (
+            set(t.read_text().split()) for t in (table, RECORDED.parent / table.name)
+        )
+        # Alone, notebook 3 has only its own rows of Table 1.
+        assert ours == committed or table.stem == "table_1", table.name
+        assert "not measured" not in table.read_text()

@@ -24,5 +24,7 @@ experiments:
 
 baselines:
   language_model: {rounds: 4}
+  producer: [FacebookAI/roberta-base, HuggingFaceTB/SmolVLM-256M-Instruct]
+  localiser: google/owlvit-base-patch32
 
 few_shot: {one_class_steps: [25, 50, 100, 200]}

@@ -134,8 +134,8 @@ baselines:
                    steps: 10000, rounds: 1, batch_size: 128, rate: 2.0e-5}
   # A DETR of transformers, or `blobs` for generated scenes. It sees squares of `size` pixels.
   detector: {name: facebook/detr-resnet-50, size: 800, regions: 36}
-  producer: null            # a released ViLT, such as dandelin/vilt-b32-mlm
-  localiser: null           # a released Grounding DINO, such as IDEA-Research/grounding-dino-tiny
+  producer: null            # a released model that names the word, such as dandelin/vilt-b32-mlm, or a list
+  localiser: null           # a released zero-shot detector, such as IDEA-Research/grounding-dino-tiny
   outside: []               # answers of other models: each is a row, named after its file
 
 few_shot:

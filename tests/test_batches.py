@@ -1,4 +1,3 @@
-import weakref
 from collections import Counter
 
 import numpy as np
@@ -144,5 +143,5 @@ def test_the_features_held_in_memory_do_not_grow_with_the_images(smoke, monkeypa
     pictures = list(dict.fromkeys(caption.picture for caption in smoke.captions))
     monkeypatch.setattr(FeatureCache, "HELD_BYTES", 10 * smoke.features[pictures[0]].nbytes)
     cache = FeatureCache(smoke.cache, smoke.profile.model)
-    alive = [weakref.ref(cache[picture]) for picture in pictures]
-    assert sum(grid() is not None for grid in alive) == 10
+    first, again = ([cache[picture] for picture in pictures] for _ in range(2))
+    assert sum(a.data_ptr() == b.data_ptr() for a, b in zip(first, again, strict=True)) == 10

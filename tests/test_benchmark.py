@@ -154,11 +154,12 @@ def test_the_leaderboard_in_the_docs_is_that_of_the_committed_answers(flickr_fol
     assert len(table) and all(f"| {' | '.join(row)} |" in page for row in table.to_numpy())
 
 
-def test_the_outside_model_in_the_docs_takes_the_tests(smoke, tmp_path, monkeypatch):
+@pytest.mark.parametrize("name", ["FacebookAI/roberta-base", "google-bert/bert-base-uncased"])
+def test_the_outside_model_in_the_docs_takes_the_tests(smoke, tmp_path, monkeypatch, name):
     tests = {"seen": smoke.gova.seen_tests[:3]}
     write_tests(tests, tmp_path / "tests.jsonl")
     (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/benchmark.md").read_text(), re.S)
     monkeypatch.setattr("sys.argv", ["", tmp_path / "tests.jsonl", tmp_path / "answers.jsonl"])
-    exec(code, {})
+    exec(code.replace("FacebookAI/roberta-base", name), {})
     answers = read_answers(tmp_path / "answers.jsonl", tests)["seen"]
     assert [len(own.boxes) for own in answers] == [1] * 3 and all(p.log_prob < 0 for p in answers)

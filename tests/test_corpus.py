@@ -164,4 +164,4 @@ def test_a_corpus_that_is_written_and_read_back_trains(smoke, tmp_path):
         assert np.allclose(*([b for p in c.phrases for b in p.boxes] for c in (old, new)))
     (tmp_path / "cache").symlink_to(smoke.cache)
     study = Study("smoke", path, tmp_path, overrides={"world": None, "training.steps": 2})
-    assert len(study.predictions("octobert", study.gova.seen_tests)) == len(study.gova.seen_tests)
+    assert len(study.test(study.model(), study.gova.seen_tests)) == len(study.gova.seen_tests)

@@ -7,6 +7,7 @@ import pytest
 from PIL import Image
 
 from octobert import InputError, load_profile, read_corpus
+from octobert.cli import main
 from octobert.inspection import inspect
 
 CAPTION, CORNERS, CUP = "A red cup on a table.", [20, 10, 80, 50], (0.1, 0.1, 0.4, 0.5)
@@ -167,10 +168,10 @@ def test_inspect_lists_every_bad_photograph(tmp_path):
         read_corpus(tmp_path)
 
 
-@pytest.mark.parametrize("sheet", ["p.png", "p", "link.png"])
-def test_inspect_refuses_to_draw_over_a_photograph(tmp_path, sheet):
+@pytest.mark.parametrize("sheet", ["p.png", "link.png"])
+def test_inspect_refuses_to_draw_over_a_photograph(tmp_path, sheet, capsys):
     (tmp_path / "link.png").symlink_to(photograph(tmp_path / "p.png"))
-    model, folder = load_profile("smoke").model, lines(tmp_path, {"image": "p.png"})
-    assert inspect(folder, model, photograph(tmp_path / "old sheet.png")).samples
-    with pytest.raises(InputError, match="is a photograph of the corpus"):
-        inspect(folder, model, tmp_path / sheet)
+    command = ["inspect", str(lines(tmp_path, {"image": "p.png"})), "--draw"]
+    assert [main([*command, str(tmp_path / "sheet.png")]) for _ in range(2)] == [0, 0]
+    assert main([*command, str(tmp_path / sheet)]) == 2
+    assert "not as `inspect` wrote it" in capsys.readouterr().err

@@ -15,7 +15,7 @@ SOURCE = ROOT / "src" / "octobert"
 def test_imports_point_down_the_map_in_the_docs():
     rows = re.findall(r"(?m)^\| (`.*?) \|", (ROOT / "docs" / "architecture.md").read_text())
     level = {name: n for n, row in enumerate(rows) for name in re.findall(r"`(\w+)", row)}
-    upward, level["__version__"] = [], level["__init__"]
+    upward, level["__version__"], level["_exports"] = [], level["__init__"], level["__init__"]
     for path in SOURCE.rglob("*.py"):
         own = path.relative_to(SOURCE).with_suffix("").parts[0]
         for node in ast.walk(ast.parse(path.read_text())):

@@ -63,7 +63,7 @@ def test_a_typed_caption_gets_the_answer_of_flickrs_spelling(smoke, model):
 
 
 def test_a_caption_past_the_position_head_is_refused(smoke, model):
-    with pytest.raises(InputError, match="has 303 tokens, and the limit is 255"):
+    with pytest.raises(InputError, match="has 304 tokens, and the limit is 255"):
         predict(model, smoke.gova.shots[0].picture.path, "a " * 300 + "<mask>")
 
 

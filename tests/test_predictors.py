@@ -101,7 +101,7 @@ def test_the_authors_file_may_come_from_a_spreadsheet_and_a_bad_row_is_named(tmp
     top = "Results\n\nModel;Shots;Split;Word;Log PPL;IoU_all\n;;;;;\nWithout-G;0,0;Seen;Dog;1,5;"
     (path := tmp_path / "theirs.csv").write_text(top + "0,25\n")
     scores = read_authors_words(path).loc["without-g-ft", "dog"]
-    assert scores.tolist() == pytest.approx([1.5, 0.25, 1.5 + math.log(4)])
+    assert scores.tolist() == pytest.approx([1.5, 0.25])
     path.write_text(top + "25\n")
     with pytest.raises(InputError, match="theirs.csv, line 5: 25 is not between 0 and 1"):
         read_authors_words(path)

@@ -141,7 +141,9 @@ def test_a_run_follows_the_model_s_code_and_the_old_one_can_be_carried_on(new_st
         variables = os.environ | {"PYTHONPATH": str(package.parent)}
         return subprocess.check_output(command, env=variables, text=True).split()
 
-    assert folders("# A note\n" + source.replace('    """', '    """So. ')) == [old.folder.name] * 2
+    assert (
+        folders("# A note\n" + source.replace("in form,", "in its form,")) == [old.folder.name] * 2
+    )
     by_default, carried_on = folders(source.replace("nn.GELU()", "nn.ReLU()"))
     assert by_default != old.folder.name == carried_on and old.finished
 

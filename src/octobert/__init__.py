@@ -28,7 +28,7 @@ _NAMES = """
     pipeline.profiles: load_profile
     pipeline.study: Study
 """
-_MODULES = ("benchmark", "learn", "predict", "record", "reproduce", "widget")
+_MODULES = ("benchmark", "finetune", "learn", "predict", "record", "reproduce", "trials", "widget")
 __all__ = ["__version__", *(word for word in _NAMES.split() if not word.endswith(":"))]
 
 

@@ -1,23 +1,28 @@
-"""Taking a frozen GOVA benchmark, and scoring and comparing the answers.
+"""Taking a frozen GOVA benchmark or a corpus's own tests, and scoring and comparing the answers.
 
-`benchmark` is a name, and `data` a folder of Flickr30K Entities.
+`benchmark` is a name, and `data` a folder of Flickr30K Entities. With no name, it is any corpus.
 """
 
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 from contextlib import nullcontext
+from itertools import chain, groupby, islice
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from octobert.data.benchmarks import load_benchmark
+from octobert.data.benchmarks import Tests, load_benchmark
+from octobert.data.held_out import balanced, read_splits, tests_of
 from octobert.data.readers.flickr import read_flickr
+from octobert.data.records import Caption, Cloze
 from octobert.errors import InputError
 from octobert.metrics.answers import Answers, read_answers, write_answers, write_tests
+from octobert.metrics.predictions import write_predictions
 from octobert.metrics.scores import item_scores, score_differences, score_intervals
 from octobert.report.tables import HEADINGS, format_score, interval_row
-from octobert.storage import command_output, runs_folder
+from octobert.storage import command_output, expand_path, runs_folder
 
 if TYPE_CHECKING:
     from octobert.model.base import Model
@@ -40,40 +45,115 @@ def load_answers(benchmark: str, data: str | Path, *paths: str | Path) -> list[A
 
 def evaluate(
     model: "Model",
-    benchmark: str,
+    benchmark: str | None,
     data: str | Path,
     out: str | Path | None = None,
     cache: str | Path | None = None,
+    limit: int | None = None,
 ) -> tuple[Answers, dict[str, Answers]]:
     """Return one of our models' answers, which also go to the file `out`, and each control's."""
     from octobert.baselines.detector import cache_for  # scoring a file needs no torch
     from octobert.data.tokens import Tokeniser
     from octobert.metrics import evaluation
+    from octobert.predict import can_score
 
-    frozen, tokeniser = load_benchmark(benchmark), Tokeniser(model.settings)
-    tests, known = frozen.tests(data), set(model.word_head.vocabulary.tolist())
-    every = [test for split in tests for test in tests[split]]
-    if lacking := sorted({t.word for t in every if not known >= {*tokeniser.word_ids(t.word)}}):
+    (tests, training), tokeniser = _tests(benchmark, data, limit), Tokeniser(model.settings)
+    every, known = [*chain(*tests.values())], set(model.word_head.vocabulary.tolist())
+    unnamed = set()  # a corpus's unseen words are located, and have no word score
+    if not benchmark:
+        unnamed = {word for word in {test.word for test in every} if not can_score(model, word)}
+        tests = _grouped(every, lambda test: "unseen" if test.word in unnamed else "seen")
+    elif lacking := sorted({t.word for t in every if not known >= {*tokeniser.word_ids(t.word)}}):
         raise InputError(
-            f"The model's vocabulary lacks {len(lacking)} words of {frozen.name}, such as "
+            f"The model's vocabulary lacks {len(lacking)} words of {benchmark}, such as "
             f"{lacking[0]!r}. Train it with a profile that uses this benchmark."
         )
+    ids = tokeniser.tokenizer(
+        [c.text for c in training] or [""], add_special_tokens=False
+    ).input_ids
+    counts = np.bincount([*chain(*ids)] or [0], minlength=len(tokeniser))
+    answers: Answers = {}
+    controls: dict[str, Answers] = defaultdict(dict)
     with command_output(out, "evaluate") if out else nullcontext() as scratch:
-        folder = Path(cache or runs_folder() / frozen.name / "cache").expanduser()
-        if (features := cache_for(folder, model.settings)) and model.settings.sees:
+        if (
+            features := cache_for(_cache(cache, benchmark), model.settings)
+        ) and model.settings.sees:
             features.fill((test.picture for test in every), model.device)
-        answers = {split: evaluation.evaluate(model, tests[split], features) for split in tests}
+        for split, asked in tests.items():
+            words = asked[0].word not in unnamed
+            answers[split] = evaluation.evaluate(model, asked, features, words=words)
+            beside = evaluation.controls(model, asked, features, counts, words=words)
+            for name, control in beside.items():
+                controls[name][split] = control
         if scratch:
-            write_answers(answers, tests, scratch)
+            _write(answers, tests, scratch, benchmark)
+    return answers, dict(controls)
 
-    # All the captions that may be trained on, so that the unigram guess is the same for every copy.
-    allowed = frozen.hold_out.divide(read_flickr(data).captions)["pre-training"]
-    ids = tokeniser.tokenizer([c.text for c in allowed], add_special_tokens=False).input_ids
-    counts = np.bincount(np.concatenate(ids), minlength=len(tokeniser))
-    controls = {
-        split: evaluation.controls(model, tests[split], features, counts) for split in tests
-    }
-    return answers, {name: {s: controls[s][name] for s in tests} for name in controls["seen"]}
+
+def evaluate_released(
+    producer: str | None,
+    localiser: str | None,
+    benchmark: str | None,
+    data: str | Path,
+    out: str | Path | None = None,
+    cache: str | Path | None = None,
+    limit: int | None = None,
+    device: str = "auto",
+) -> Answers:
+    """Return released models' answers. A localiser with no producer is told the right word."""
+    from octobert.baselines.released import ask_released, kind_of, with_boxes, with_guesses
+    from octobert.training.distributed import choose_device
+
+    for name, role in ((producer, "producer"), (localiser, "localiser")):
+        if name:
+            kind_of(name, role)
+    tests, _ = _tests(benchmark, data, limit)
+    asked, place = [*chain(*tests.values())], (_cache(cache, benchmark), choose_device(device))
+    with command_output(out, "evaluate") if out else nullcontext() as scratch:
+        found = ask_released(producer, "producer", asked, *place) if producer else []
+        if localiser:
+            told = with_guesses(asked, found) if producer else asked
+            boxes = ask_released(localiser, "localiser", told, *place)
+            found = with_boxes(found, boxes) if producer else boxes
+        remaining = iter(found)
+        answers = {split: [*islice(remaining, len(tests[split]))] for split in tests}
+        if scratch:
+            _write(answers, tests, scratch, benchmark)
+    return answers
+
+
+def _tests(
+    benchmark: str | None, data: str | Path, limit: int | None
+) -> tuple[Tests, list[Caption]]:
+    """Return the tests by split, and the captions that may be trained on, for the unigram guess."""
+    if benchmark:
+        tests = (frozen := load_benchmark(benchmark)).tests(data)
+        training = frozen.hold_out.divide(read_flickr(data).captions)["pre-training"]
+    else:
+        splits = read_splits(data)
+        tests, training = {"held-out": tests_of(splits["test"] or splits["val"])}, splits["train"]
+        if not tests["held-out"]:
+            raise InputError(f"{data}: its test split, or else its val split, needs a boxed phrase")
+    split_of = {test: split for split in tests for test in tests[split]}
+    if limit is not None and limit < 1:
+        raise InputError(f"--limit is a number of tests, and not {limit}")
+    return _grouped(balanced([*split_of], limit), split_of.get) if limit else tests, training
+
+
+def _grouped(tests: Iterable[Cloze], split_of: Callable[[Cloze], Any]) -> Tests:
+    return {split: [*group] for split, group in groupby(sorted(tests, key=split_of), split_of)}
+
+
+def _cache(folder: str | Path | None, benchmark: str | None) -> Path:
+    return expand_path(folder or runs_folder() / (benchmark or "own").strip().lower() / "cache")
+
+
+def _write(answers: Answers, tests: Tests, path: Path, benchmark: str | None) -> None:
+    """Write answers by id. A corpus's tests are not frozen, so there each comes with its gold."""
+    if benchmark:
+        write_answers(answers, tests, path)
+    else:
+        write_predictions(answers.get("seen") or [*chain(*answers.values())], path)
 
 
 def compare(first: Answers, second: Answers) -> pd.DataFrame:

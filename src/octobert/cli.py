@@ -5,6 +5,7 @@ import re
 import sys
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -197,7 +198,7 @@ def train(
     from octobert.training.distributed import is_main_process
 
     if study.profile.checkpoint:
-        raise InputError("`checkpoint` names a model to test, and `train` would not start from it")
+        raise InputError("`train` starts from scratch, and not from `checkpoint`. Use `finetune`.")
     if until_step if variant_settings(study.profile, variant).parent else from_step:
         raise InputError("A fine-tuning takes --from-step, and any other variant --until-step")
     run = study.train(variant, from_step or until_step)
@@ -293,7 +294,7 @@ def score(
     """Score any model's predictions, or its answers to a benchmark."""
     if bool(benchmark) != bool(data):
         raise InputError("--benchmark and --data go together")
-    if benchmark:
+    if data:
         (splits,) = octobert.benchmark.load_answers(benchmark, data, file)
     else:
         splits = {"": octobert.read_predictions(file)}
@@ -303,25 +304,39 @@ def score(
 
 @app.command()
 def evaluate(
-    benchmark: Benchmark,
-    data: Flickr,
+    data: Annotated[Path, Option(help="Flickr30K Entities for a benchmark, or else any corpus")],
+    benchmark: Benchmark = "",
     model: Model = None,
+    producer: Annotated[str | None, Option(help="A released model that names the word")] = None,
+    localiser: Annotated[str | None, Option(help="A released zero-shot detector")] = None,
+    limit: Annotated[int | None, Option(help="Try only so many tests")] = None,
     boxes: Boxes = None,
     device: Device = None,
     per_word: PerWord = False,
     out: Annotated[Path | None, Option(help="A JSON Lines file for its answers")] = None,
     cache: Annotated[Path | None, Option(help="[default: runs/BENCHMARK/cache]")] = None,
 ) -> None:
-    """Score one of our models on a benchmark."""
+    """Score a model on a benchmark, or on a corpus's held-out photographs."""
     import pandas as pd
 
-    loaded = _model(model, device, boxes)
-    answers, controls = octobert.benchmark.evaluate(loaded, benchmark, data, out, cache)
+    place, controls = (benchmark, data, out, cache, limit), dict[str, Any]()
+    if (producer or localiser) and (model or boxes):
+        raise InputError("--model and --boxes are for our models, and not for released ones")
+    if producer or localiser:
+        answers = octobert.benchmark.evaluate_released(
+            producer, localiser, *place, device or "auto"
+        )
+    else:
+        answers, controls = octobert.benchmark.evaluate(_model(model, device, boxes), *place)
+    reasons = ["it is of a subset of the tests"] * bool(limit)
+    reasons += ["the localiser was told the right word"] * bool(localiser and not producer)
+    note = {"note": f"No benchmark score: {', and '.join(reasons)}."} if reasons else {}
     for split, predictions in answers.items():
-        document, text = _scored(predictions, split, per_word)
-        beside = {name: _scored(control[split])[0] for name, control in controls.items()}
+        document, text = _scored(predictions, split, per_word or not benchmark)
+        beside = {name: _scored(c[split])[0] for name, c in controls.items() if split in c}
         table = pd.DataFrame.from_dict({"model": document} | beside, "index").filter(MAIN)
-        show(document | {"controls": beside}, f"{text}\n\n{_as_text(table)}\n")
+        text = "\n\n".join([text, _as_text(table), *note.values()])
+        show(document | {"controls": beside} | note, f"{text}\n")
 
 
 @app.command()
@@ -350,9 +365,10 @@ def leaderboard(files: list[Path], benchmark: Benchmark, data: Flickr) -> None:
 
 @app.command()
 def predict(
-    image: Annotated[Path | None, Argument(help="A file, or `sample`")] = None,
+    image: Annotated[Path | None, Argument(help="A file, a folder, or `sample`")] = None,
     caption: Annotated[str, Argument()] = "",
-    items: Annotated[Path | None, Option(help="JSON Lines of image and caption")] = None,
+    items: Annotated[Path | None, Option(help="Trials: CSV, xlsx or JSON Lines")] = None,
+    out: Annotated[Path | None, Option(help="A CSV file for the answers")] = None,
     draw: Annotated[Path | None, Option(help="Draw the answer into this picture")] = None,
     phrase: Annotated[str | None, Option(help="Locate this part of a caption with no gap")] = None,
     words: Annotated[list[str] | None, Option(metavar="A,B", help="Score these in the gap")] = None,
@@ -362,22 +378,61 @@ def predict(
     device: Device = None,
 ) -> None:
     """Fill and ground the <mask> in a caption."""
-    from octobert.questions import Question, read_questions, sample_photograph
+    from octobert import questions
+    from octobert.storage import command_output, expand_path
 
+    # A bad trial need not wait for the model to load.
     if items and not (image or draw or phrase is not None or words or tokens != 1):
-        read_questions(items)  # a bad line need not wait for the model to load
-        answers = octobert.predict.predict_items(_model(model, device, boxes), items)
-    elif image and caption and not items:
-        image = sample_photograph() if image == Path("sample") and not image.is_file() else image
+        trials = questions.read_trials(items)
+    elif image and caption and not items and not (draw and expand_path(image).is_dir()):
+        sample = image == Path("sample") and not image.exists()
+        image = questions.sample_photograph() if sample else expand_path(image)
         named = [word for word in ",".join(words or ()).split(",") if word.strip()]
-        (question := Question(image, caption, phrase, named, tokens)).check()
-        answers = [octobert.predict.predict(_model(model, device, boxes), **question._asdict())]
+        trials = questions.trials_of(
+            image, questions.Question(image, caption, phrase, named, tokens)
+        )
     else:
-        raise InputError("Give IMAGE and CAPTION (and any options for them), or --items alone")
-    if draw:
-        answers[0].draw(draw)
-    for answer in answers:
+        raise InputError("Give IMAGE or FOLDER and CAPTION, or --items. --draw takes one IMAGE.")
+    if out and out.suffix.lower() != ".csv":
+        raise InputError(f"{out}: --out writes a .csv file")
+    with command_output(out, "predict") if out else nullcontext() as scratch:
+        answers = octobert.predict.predict_trials(_model(model, device, boxes), trials)
+        if draw:
+            answers[0].draw(draw)
+        if scratch:
+            from octobert.report.tables import save_csv
+
+            save_csv(table := octobert.trials.results_table(trials, answers), scratch)
+    for answer in () if out else answers:
         show(answer.as_json(), answer.as_text())
+    if out:
+        show({"file": out, "rows": len(table)})
+
+
+@app.command()
+def finetune(
+    corpus: Annotated[Path, Argument(help="A folder, a .json file or a .jsonl file")],
+    out: Annotated[Path, Option(help="A folder for the new model")],
+    model: Model = None,
+    steps: Annotated[int | None, Option(help="Train for at most so many [default: 400]")] = None,
+    changes: Set = None,
+    device: Device = None,
+) -> None:
+    """Carry on a model's training on your own corpus."""
+    import pandas as pd
+
+    from octobert.models import locate_model
+
+    overrides, target = _overrides(locals()), out.expanduser() / "model.safetensors"
+    if model and locate_model(model).resolve() == target.resolve():
+        raise InputError(f"{out}: holds the model that this starts from. Give another --out.")
+    done = octobert.finetune.finetune(_model(model, device), corpus, out, steps, overrides)
+    scores = {"before": _scored(done.before)[0], "after": _scored(done.after)[0]}
+    text = f"{_as_text(pd.DataFrame.from_dict(scores, 'index').filter(MAIN))}\n"
+    text += f"These are of the {done.split} split. The model of step {done.step} validated best, "
+    text += f"and has {len(done.new_words):,} new words. Use it with --model {out}"
+    about = {"model": done.file, "step": done.step, "new_words": done.new_words}
+    show(about | {"split": done.split} | scores, text)
 
 
 @app.command()

@@ -1,28 +1,32 @@
-"""Asking a model about one picture: to fill a caption's gap, score words, or locate a phrase."""
+"""Asking a model about a picture: to fill a caption's gap, score words, or locate a phrase."""
 
 import math
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from io import BytesIO
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from tqdm import tqdm
 
-from octobert.data.images import picture_of
+from octobert.data.batches import collate
+from octobert.data.images import picture_of, read_pixels, whole_view
 from octobert.data.photographs import Photograph
-from octobert.data.records import GAP, Box, Caption, Cloze
+from octobert.data.records import GAP, Box, Caption, Cloze, Picture
 from octobert.data.spelling import find_uses, normalise_caption
 from octobert.data.tokens import Masked, Tokeniser
 from octobert.errors import InputError, located
 from octobert.few_shot.head import TeachableHead
-from octobert.metrics.evaluation import cloze_batch, run_model, word_outcome
+from octobert.metrics.evaluation import run_model, word_outcome
 from octobert.model.base import Model
-from octobert.questions import Question, read_questions
+from octobert.questions import Question, Trial, read_trials
 from octobert.questions import sample_photograph as sample_photograph
 
 NEVER_MET = "was never trained on, and has not been taught"
+NO_PICTURE, BATCH = Picture("(none)", None, 1, 1, "test"), 64
 OPENERS = "a an the some one two three four five six several many this that these those his her"
 
 
@@ -40,13 +44,19 @@ class WordScore(NamedTuple):
     note: str | None = None
 
 
+class Tokenised(NamedTuple):
+    question: Question
+    items: list[Masked]  # the caption with its gap, and then a copy for each word to score
+    words: list[str]  # those words, as the model reads them
+
+
 @dataclass(frozen=True)
 class Answer:
     """In a notebook, it shows as the picture with its boxes and words."""
 
     words: list[tuple[str, float]]  # the top of the model's softmax, unfiltered
     boxes: list[Box]  # in the upright image's pixels
-    image: Photograph = field(repr=False, compare=False)
+    image: Photograph | None = field(repr=False, compare=False)
     caption: str = field(repr=False, compare=False)
     scores: list[float] = field(default_factory=list)  # one for each box
     asked: list[WordScore] = field(default_factory=list)
@@ -73,16 +83,20 @@ class Answer:
     def draw(self, target: str | Path | BytesIO) -> None:
         from octobert.report.drawing import draw_answer, save_picture
 
+        if self.image is None:
+            raise InputError("This answer has no picture to draw")
         save_picture(draw_answer(self), target, "predict")
 
-    def _repr_png_(self) -> bytes:
+    def _repr_png_(self) -> bytes | None:
+        if self.image is None:
+            return None
         self.draw(png := BytesIO())
         return png.getvalue()
 
 
 def predict(
     model: Model,
-    image: Photograph,
+    image: Photograph | None,
     caption: str,
     top: int = 5,
     *,
@@ -95,33 +109,76 @@ def predict(
     The gap stands for a word of `tokens` tokens, and each of `words` is scored in it. With a
     `phrase`, the caption has no gap, and that part of it is located.
     """
-    question = Question(
-        image, caption, phrase, [words] if isinstance(words, str) else words, tokens
-    )
-    question.check()
-    items, named = _tokenise(model, question)
-    picture, head = items[0].example.picture, model.word_head
-    batch = cloze_batch(model, items, [picture] * len(items), None)
-    output, length = run_model(model, batch), batch.ids.shape[1]
-    rows, log_probs = batch.masked_positions // length, output.word_logits.log_softmax(dim=-1)
-    asked = [
-        _score(model, word, batch.labels[rows == row], log_probs[rows == row])
-        for row, word in enumerate(named, start=1)
-    ]
-    likeliest = _likeliest(log_probs[rows == 0], top) if phrase is None else []
-    filled = [(head.decode(chosen, Tokeniser(model.settings)), p) for chosen, p in likeliest]
-    gap = batch.masked_positions[rows == 0]
-    boxes = [picture.to_pixels(box) for box in model.boxes_at(output, 0, gap) or []]
-    return Answer(filled, boxes, image, caption, model.scores_at(output, 0, gap), asked, phrase)
+    listed = [words] if isinstance(words, str) else words
+    (question := Question(image, caption, phrase, listed, tokens)).check()
+    picture = NO_PICTURE if image is None else picture_of(image)
+    return _answer(model, [_tokenise(model, question, picture)], top)[0]
 
 
 def predict_items(model: Model, path: str | Path) -> list[Answer]:
-    """Answer each line of a JSON Lines file, once all of them are known to be good."""
-    questions = read_questions(path)
-    for place, (question, _) in questions.items():
+    """Answer each row of a table or line of JSON, once all of them are known to be good."""
+    return predict_trials(model, read_trials(path))
+
+
+def predict_trials(model: Model, trials: Mapping[str, Trial]) -> list[Answer]:
+    """Answer trials picture by picture, so that each picture is encoded once."""
+    pictures: dict[Any, Picture] = {None: NO_PICTURE}
+    by_picture: dict[Any, dict[str, Tokenised]] = defaultdict(dict)
+    answers: dict[str, Answer] = {}
+    for place, (question, _, _) in trials.items():
         with located(place):
-            _tokenise(model, question)
-    return [replace(predict(model, **q._asdict()), extra=extra) for q, extra in questions.values()]
+            if (image := question.image) is not None and image not in pictures:
+                pictures[image] = picture_of(image)
+            by_picture[image][place] = _tokenise(model, question, pictures[image])
+    with tqdm(desc="Trials", total=len(trials), leave=False, delay=2) as bar:
+        for alike in by_picture.values():
+            answers |= zip(alike, _answer(model, [*alike.values()], 5, bar.update), strict=True)
+    return [replace(answers[place], extra=trial.extra) for place, trial in trials.items()]
+
+
+def _answer(
+    model: Model, asked: list[Tokenised], top: int, done: Callable[[], object] = lambda: None
+) -> list[Answer]:
+    """Answer some questions about one picture. Inputs that are alike are run once."""
+    picture, tokeniser = asked[0].items[0].example.picture, Tokeniser(model.settings)
+    images, answers = [_features(model, picture)] if model.settings.sees else [], []
+    size = max(BATCH // max(len(question.items) for question in asked), 1)
+    for chunk in (asked[start : start + size] for start in range(0, len(asked), size)):
+        inputs = {_input(item): item for question in chunk for item in question.items}
+        batch = collate([*inputs.values()], images, [0] * len(inputs), tokeniser.pad_id)
+        output, row_of = run_model(model, batch), {key: row for row, key in enumerate(inputs)}
+        counts = [int(item.is_masked.sum()) for item in inputs.values()]
+        log_probs = output.word_logits.log_softmax(dim=-1).split(counts)
+        for question, (item, *others), named in chunk:
+            row, gap = row_of[_input(item)], torch.from_numpy(item.is_masked.nonzero()[0])
+            likeliest = _likeliest(log_probs[row], top) if question.phrase is None else []
+            words = [(model.word_head.decode(rows, tokeniser), prob) for rows, prob in likeliest]
+            scored = [
+                _score(model, word, other, log_probs[row_of[_input(other)]])
+                for word, other in zip(named, others, strict=True)
+            ]
+            answer = Answer(
+                words, [], question.image, question.caption, [], scored, question.phrase
+            )
+            if picture is not NO_PICTURE:
+                answer.boxes.extend(map(picture.to_pixels, model.boxes_at(output, row, gap) or []))
+                answer.scores.extend(model.scores_at(output, row, gap))
+            answers.append(answer)
+            done()
+    return answers
+
+
+def _input(item: Masked) -> tuple[bytes, bytes]:
+    return item.ids.tobytes(), item.is_masked.tobytes()
+
+
+def _features(model: Any, picture: Picture) -> Tensor:
+    """Run the frozen backbone on a picture. No picture is a single feature of zeros."""
+    backbone = model.image_encoder.backbone
+    if picture is NO_PICTURE:
+        return torch.zeros(1, 1, backbone.channels)
+    pixels = read_pixels(picture, whole_view(picture, model.settings.image))
+    return backbone(pixels[None].to(model.device))[0]
 
 
 def as_trained(model: Model, caption: str, phrase: str | None = None) -> str:
@@ -145,18 +202,14 @@ def _usual_case(model: Model, word: str, shouted: bool = False) -> str:
     return next((form for form in forms if form in (model.words or forms)), forms[0])
 
 
-def _tokenise(model: Model, question: Question) -> tuple[list[Masked], list[str]]:
-    """Return the caption, then a copy for each word to score, and those words as they are read."""
+def _tokenise(model: Model, question: Question, picture: Picture) -> Tokenised:
     if model.settings.detector:
         raise InputError("This model reads a detector's cached regions, and cannot take a picture")
-    text, tokeniser = (
-        as_trained(model, question.caption, question.phrase),
-        Tokeniser(model.settings),
-    )
-    caption = Caption(picture_of(question.image), text, ())
+    text = as_trained(model, question.caption, question.phrase)
+    caption, tokeniser = Caption(picture, text, ()), Tokeniser(model.settings)
     if question.phrase:
         (item,) = tokeniser.clozes([Cloze(caption, *find_uses(question.phrase, text)[-1], ())])
-        return [replace(item, ids=item.example.ids)], []
+        return Tokenised(question, [replace(item, ids=item.example.ids)], [])
     taught = {normalise_caption(word).text.lower(): word for word in model.word_head.word_rows}
     named = [
         taught.get(word.lower()) or " ".join(_usual_case(model, part) for part in word.split())
@@ -164,27 +217,33 @@ def _tokenise(model: Model, question: Question) -> tuple[list[Masked], list[str]
     ]
     gap = Cloze(caption, text.index(GAP), text.index(GAP) + len(GAP), ())
     fillings = [GAP * question.tokens, *(GAP if w in taught.values() else w for w in named)]
-    return tokeniser.clozes([gap.filled(filling) for filling in fillings]), named
+    return Tokenised(question, tokeniser.clozes([*map(gap.filled, fillings)]), named)
 
 
-def _score(model: Model, word: str, ids: Tensor, log_probs: Tensor) -> WordScore:
+def _score(model: Model, word: str, item: Masked, log_probs: Tensor) -> WordScore:
     """Score a word, unless the model has never had reason to say it."""
     head = model.word_head
-    rows = head.row_of.cpu()[ids]
+    rows = head.row_of.cpu()[item.example.ids[item.is_masked]]
     if word in head.word_rows:
         rows = torch.tensor([head.word_rows[word]])
-    elif (rows < 0).any():
-        return WordScore(word, len(rows), note="is outside the model's vocabulary")
-    elif (
-        model.words
-        and not model.words >= {*word.split()}
-        or not model.words
-        and isinstance(head, TeachableHead)
-        and not head.experience.counts[rows].all()
-    ):
+    elif not can_score(model, word):
         return WordScore(word, len(rows), note=NEVER_MET)
+    elif (rows < 0).any():  # as the caption's first word, it has other tokens
+        return WordScore(word, len(rows), note="is outside the model's vocabulary")
     rank, log_prob = word_outcome(log_probs, rows)
     return WordScore(word, len(rows), rank, math.exp(log_prob), log_prob)
+
+
+def can_score(model: Model, word: str) -> bool:
+    """Say whether a word was taught or trained on. An older model knows only its tokens."""
+    head = model.word_head
+    rows = head.row_of[Tokeniser(model.settings).word_ids(word)]
+    if word in head.word_rows:
+        return True
+    if model.words:
+        return model.words >= {*word.split()} and bool((rows >= 0).all())
+    met = head.experience.counts[rows] if isinstance(head, TeachableHead) else rows >= 0
+    return bool(met.all() and (rows >= 0).all())
 
 
 def _likeliest(log_probs: Tensor, top: int) -> list[tuple[Tensor, float]]:

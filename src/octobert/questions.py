@@ -1,21 +1,24 @@
 """What a user asks of `predict` or shows to `learn`, checked before any model is loaded."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Iterator, Sequence
+from difflib import get_close_matches
 from importlib.resources import files
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from octobert.data.photographs import Photograph, open_image
+from octobert.data.photographs import SUFFIXES, Photograph, open_image
+from octobert.data.readers.tables import WORKBOOKS, read_table
 from octobert.data.records import GAP
 from octobert.data.spelling import find_uses, normalise_caption
 from octobert.errors import InputError
-from octobert.storage import UserRecord, beside, read_json_lines
+from octobert.storage import UserRecord, beside, numbered_lines, read_json_lines, read_text
 
-MAX_TOKENS, MAX_WORDS = 8, 100
+MAX_TOKENS, MAX_WORDS, MAX_TRIALS = 8, 100, 100_000
 
 
 class Question(NamedTuple):
-    image: Photograph
+    image: Photograph | None  # None asks without a picture
     caption: str
     phrase: str | None = None
     words: Sequence[str] = ()
@@ -33,7 +36,14 @@ class Question(NamedTuple):
             raise InputError(f"A phrase is located in a caption with no {GAP}, words or tokens")
         if self.phrase is not None and (uses := len(find_uses(self.phrase, text))) != 1:
             raise InputError(f"The caption must have {self.phrase[:60]!r} once, not {uses} times")
-        open_image(self.image, needed=(1, 1))
+        if self.phrase is not None and self.image is None:
+            raise InputError("A phrase is located in a picture, and there is none")
+
+
+class Trial(NamedTuple):
+    question: Question
+    columns: dict[str, Any]  # all that the user wrote of it
+    extra: dict[str, Any]  # the part of that which comes back in JSON
 
 
 class LessonLine(UserRecord):
@@ -41,8 +51,11 @@ class LessonLine(UserRecord):
     caption: str
 
 
-class QuestionLine(LessonLine):
+class QuestionLine(UserRecord):
+    image: str | None
+    caption: str
     phrase: str | None = None
+    word: str | None = None
     words: list[str] = []
     tokens: int = 1
 
@@ -53,20 +66,67 @@ def read_lesson(path: str | Path) -> dict[str, tuple[Photograph, str]]:
     return {f"{path}, line {n}": (beside(path, line.image), line.caption) for n, line in lines}
 
 
-def read_questions(path: str | Path) -> dict[str, tuple[Question, dict[str, object]]]:
-    """Read each line's question and its other keys, such as an `id`. Name up to 20 bad lines."""
-    questions, faults = {}, []
+def read_trials(path: str | Path) -> dict[str, Trial]:
+    """Read JSON Lines, a CSV file or a workbook, by place. Name up to 20 bad lines."""
+    is_json = Path(path).suffix.lower() not in WORKBOOKS and read_text(path).lstrip()[:1] in "{["
+    trials = {}
+    for number, line, columns, extra in _json_rows(path) if is_json else _table_rows(path):
+        image = beside(path, line.image) if line.image and line.image.strip() else None
+        words = [*filter(str.strip, [line.word or ""]), *line.words]
+        question = Question(image, line.caption, line.phrase, words, line.tokens)
+        trials[f"{path}, line {number}"] = Trial(question, columns, extra)
+    return _checked(trials, f"{path}: has no trial")
+
+
+def _json_rows(path: str | Path) -> Iterator[tuple[int, QuestionLine, Any, Any]]:
+    typed, asked = dict(numbered_lines(path)), QuestionLine.model_fields.keys() - {"word"}
     for number, line in read_json_lines(path, QuestionLine):
-        image, place = beside(path, line.image), f"{path}, line {number}"
-        question = Question(image, line.caption, line.phrase, line.words, line.tokens)
-        questions[place] = question, line.model_extra or {}
+        columns = json.loads(typed[number])
+        yield number, line, columns, {k: v for k, v in columns.items() if k.lower() not in asked}
+
+
+def _table_rows(path: str | Path) -> Iterator[tuple[int, QuestionLine, Any, Any]]:
+    names, _, rows = read_table(path, {"image": "image", "caption": "caption"})
+    folded = [name.lower() for name in names]
+    if "word" not in folded and (near := get_close_matches("word", folded, cutoff=0.75)):
+        raise InputError(f"{path}: the column {near[0]!r} looks like a misspelling of 'word'")
+    for number, cells in rows:
+        columns = [(name, cell) for name, cell in zip(names, cells, strict=False) if name or cell]
+        if len({name.lower() for name, _ in columns}) < len(columns):
+            raise InputError(f"{path}, line {number}: two columns have one name, or none")
+        fields = {
+            n.lower(): cell for n, cell in columns if n.lower() in ("image", "caption", "word")
+        }
+        yield number, QuestionLine.model_validate(fields), dict(columns), dict(columns)
+
+
+def trials_of(place: Path, question: Question) -> dict[str, Trial]:
+    """Ask one question of a photograph, or of every one in a folder."""
+    question.check()
+    found = [path for path in sorted(place.glob("[!.]*")) if path.suffix.lower() in SUFFIXES]
+    trials = {}
+    for path in found if place.is_dir() else [place]:
+        columns = {"image": path.name, "caption": question.caption}
+        extra = {"image": path.name} if place.is_dir() else {}
+        trials[path.name] = Trial(question._replace(image=path), columns, extra)
+    return _checked(trials, f"{place}: holds no photograph")
+
+
+def _checked(trials: dict[str, Trial], if_none: str) -> dict[str, Trial]:
+    if not 0 < len(trials) <= MAX_TRIALS:
+        raise InputError(f"{len(trials):,} trials are over {MAX_TRIALS:,}" if trials else if_none)
+    faults, opened = [], set[object]([None])
+    for place, (question, _, _) in trials.items():
         try:
             question.check()
+            if question.image not in opened:
+                open_image(question.image, needed=(1, 1))
+            opened.add(question.image)
         except InputError as error:
             faults.append(f"{place}: {error}")
     if faults:
         raise InputError("\n".join(faults[:20]))
-    return questions
+    return trials
 
 
 def sample_photograph() -> Path:

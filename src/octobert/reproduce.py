@@ -13,7 +13,7 @@ import nbformat
 import torch
 from filelock import Timeout
 
-from octobert.baselines.released import check_released
+from octobert.baselines.released import kind_of
 from octobert.data.readers import norms
 from octobert.errors import InputError, NotRecorded, OctobertError
 from octobert.hub import revision_of
@@ -138,9 +138,10 @@ def _check_inputs(study: Study, trains: bool) -> None:
         raise InputError(f"naming.vectors: {naming.vectors}: no such file")
     if naming.referit:
         read_referit(naming.referit)
-    for name, kind in ((baselines.producer, "vilt"), (baselines.localiser, "grounding-dino")):
-        if name:
-            check_released(name, kind)
+    for name in baselines.producers:
+        kind_of(name, "producer")
+    if baselines.localiser:
+        kind_of(baselines.localiser, "localiser")
     tests = study.gova.tests
     for path in baselines.outside:
         read_answers(path, tests, every_split=False)
@@ -150,7 +151,7 @@ def _provenance(study: Study) -> dict[str, Any]:
     profile, rivals = study.profile, study.profile.baselines
     encoders = profile.model.backbone, profile.model.text, profile.naming.backbone
     names = {part.name for part in (*encoders, rivals.language_model, rivals.detector)} - {BLOBS}
-    names |= {name for name in (rivals.producer, rivals.localiser) if name}
+    names |= {name for name in (*rivals.producers, rivals.localiser) if name}
     data = study.live and study.dataset.corpus.counts() | {"train captions": study.gova.fates}
     hardware = {"device": describe_device(study.device), "gpus": torch.cuda.device_count()}
     return {

@@ -261,9 +261,13 @@ class LanguageModelSettings(Settings):
 class BaselineSettings(Settings):
     language_model: LanguageModelSettings
     detector: DetectorSettings
-    producer: str | None
+    producer: str | list[str] | None
     localiser: str | None
     outside: list[File]
+
+    @property
+    def producers(self) -> list[str]:
+        return [self.producer] if isinstance(self.producer, str) else self.producer or []
 
     @model_validator(mode="after")
     def _named_apart(self) -> Self:

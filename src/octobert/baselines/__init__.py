@@ -5,6 +5,6 @@ from octobert import _exports
 _NAMES = """
     detector: Detr
     offline: random_encoders
-    released: dino_boxes vilt_words
+    released: ask_released with_boxes with_guesses
 """
 __getattr__ = _exports(__name__, _NAMES)

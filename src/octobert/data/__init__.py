@@ -12,7 +12,7 @@ _NAMES = """
     readers.flickr: read_flickr
     readers.norms: MONTHS RATINGS read_adult_ages read_authors_words read_ratings read_wordbank
     readers.tables: read_word_list
-    records: Caption Cloze ContentWord GAP Phrase Picture clozes_key enclosing pairwise_iou
+    records: Caption Cloze ContentWord GAP Phrase Picture enclosing pairwise_iou
     scenes: draw lay_out plural
     spelling: find_uses normalise_caption
     tokens: Masked Tokeniser count_tokens

@@ -14,7 +14,7 @@ from octobert.data.records import GAP, Box, Caption, Cloze
 from octobert.data.tokens import Masked, Tokeniser
 from octobert.data.words import clozes_of
 from octobert.features import FeatureCache
-from octobert.few_shot.head import LanguagePrior, teachable_head
+from octobert.few_shot.head import LanguagePrior, ReplayStates, TeachableHead, teachable_head
 from octobert.metrics.evaluation import predict_masks, text_cache
 from octobert.model.base import Model
 
@@ -65,6 +65,13 @@ def word_states(
     items = Tokeniser(model.settings).clozes([cloze.filled(GAP) for cloze in clozes])
     prior = prior or teachable_head(model).experience.language_prior
     return torch.cat([word.states for word in encode_masks(model, items, features, prior)])
+
+
+def with_replay(model: Model, prior: LanguagePrior, states: Tensor, token_counts: Tensor) -> Model:
+    """Let a model `learn`, from the `word_states` of some `replay_clozes`."""
+    replay = ReplayStates(prior, states.half(), token_counts[model.word_head.vocabulary.cpu()])
+    model.word_head = TeachableHead(model, replay.to(model.device), None)
+    return model
 
 
 def replay_clozes(captions: Sequence[Caption], count: int) -> list[Cloze]:

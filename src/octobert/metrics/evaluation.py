@@ -93,16 +93,20 @@ def evaluate(
     features: FeatureCache | None = None,
     shown: Sequence[Picture] | None = None,
     batch_size: int = 32,
+    words: bool = True,
 ) -> list[Prediction]:
-    """Return the model's word and boxes for each test. `shown` swaps the pictures that it sees."""
+    """Return the model's word and boxes for each test. `shown` swaps the pictures that it sees.
+
+    Without `words`, the right words get no score, and need not be in the vocabulary.
+    """
     tokeniser = Tokeniser(model.settings)
     items = tokeniser.clozes(as_asked(tests, model.word_head.word_rows.keys()))
-    shown, rows = shown or [test.picture for test in tests], answer_rows(model, tests, items)
-    predictions = {}
+    shown, predictions = shown or [test.picture for test in tests], {}
+    rows = answer_rows(model, tests, items) if words else []
     for index, log_probs, boxes in predict_masks(model, items, shown, features, batch_size):
         guess = model.word_head.decode(log_probs.argmax(dim=1), tokeniser).replace(" ", "")
-        outcome = word_outcome(log_probs, rows[index])
-        predictions[index] = prediction_for(tests[index], *outcome, boxes, guess)
+        rank, log_prob = word_outcome(log_probs, rows[index]) if words else (None, None)
+        predictions[index] = prediction_for(tests[index], rank, log_prob, boxes, guess)
     return [predictions[index] for index in range(len(tests))]
 
 
@@ -165,6 +169,7 @@ def unigram_guess(
     log_probs, predictions = (smoothed / smoothed.sum()).log(), []
     for test in tests:
         rows = head.row_of[tokeniser.word_ids(test.word)].cpu()
+        rows[rows < 0] = smoothed.argmin()  # a taught word's tokens may have no row
         outcome = word_outcome(log_probs.expand(len(rows), -1), rows)
         predictions.append(prediction_for(test, *outcome))
     return predictions
@@ -176,13 +181,15 @@ def controls(
     features: FeatureCache | None,
     token_counts: NDArray[np.int64],
     batch_size: int = 32,
+    words: bool = True,
 ) -> dict[str, list[Prediction]]:
     """Answer the tests in the three ways that a model must beat before its score means anything."""
-    return {
-        "wrong-image": evaluate(model, tests, features, wrong_pictures(tests), batch_size),
-        "whole-image-box": whole_image_box(tests),
-        "unigram-guess": unigram_guess(model, tests, token_counts),
-    }
+    found = {}
+    if len({test.picture for test in tests}) > 1:
+        shown = wrong_pictures(tests)
+        found["wrong-image"] = evaluate(model, tests, features, shown, batch_size, words)
+    found["whole-image-box"] = whole_image_box(tests)
+    return found | ({"unigram-guess": unigram_guess(model, tests, token_counts)} if words else {})
 
 
 def wrong_pictures(tests: Sequence[Cloze], seed: int = 0) -> list[Picture]:

@@ -6,7 +6,7 @@ _NAMES = """
     claims: ENDS add_effects judge read_claims read_effects scorecard
     execution: execute
     intervals: seed_interval shared_seeds
-    learner: cached_predictions teachable
+    learner: teachable
     measuring: Task experiment list_tests per_test save_predictions
     notebooks: code_cells find_notebooks load_notebook marked planned_tasks
     outcomes: origin_of outcome_file

@@ -1,14 +1,14 @@
 """Teaching a study's trained models: by the paper's lessons, or by `learn`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import torch
 
 from octobert.cache import cache_key, cached
 from octobert.data.records import Cloze, clozes_key, content_hash
-from octobert.few_shot.head import LanguagePrior, ReplayStates, TeachableHead
+from octobert.few_shot.head import LanguagePrior
 from octobert.few_shot.lessons import Lesson, lesson_profile, teach
-from octobert.few_shot.states import replay_clozes, word_states
+from octobert.few_shot.states import replay_clozes, with_replay, word_states
 from octobert.metrics.predictions import Prediction
 from octobert.model.base import Model
 from octobert.models import save_model
@@ -34,14 +34,11 @@ class FewShotLearner:
         study, pairs = self.study, [(content_hash(picture), text) for picture, text in lesson.pairs]
         settings = pairs and lesson_profile(study.profile, lesson).training
         key = cache_key(self._start, pairs, settings, clozes_key(tests), code=[FewShotLearner])
-        return cached_predictions(study, key, lambda: study.test(self.taught(lesson), tests))
-
-
-def cached_predictions(
-    study: Study, key: str, make: Callable[[], list[Prediction]]
-) -> list[Prediction]:
-    path = study.cache / "predictions" / f"{key}.json"
-    return [Prediction(**fields) for fields in cached(path, lambda: [*map(dict, make())])]
+        stored = cached(
+            study.cache / "predictions" / f"{key}.json",
+            lambda: [*map(dict, study.test(self.taught(lesson), tests))],
+        )
+        return [Prediction(**fields) for fields in stored]
 
 
 def teachable(study: Study, variant: str = "octobert") -> Model:
@@ -57,8 +54,6 @@ def teachable(study: Study, variant: str = "octobert") -> Model:
         study.cache / "replay" / f"{key}.npy",
         lambda: word_states(model, clozes, study.features, prior).half().numpy(),
     )
-    counts = torch.from_numpy(study.dataset.token_counts)[model.word_head.vocabulary.cpu()]
-    replay = ReplayStates(prior, torch.from_numpy(states), counts).to(model.device)
-    model.word_head = TeachableHead(model, replay, None)
-    save_model(model, run.model_file)
+    counts = torch.from_numpy(study.dataset.token_counts)
+    save_model(with_replay(model, prior, torch.from_numpy(states), counts), run.model_file)
     return model

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from itertools import product
 from pathlib import Path
+from typing import Any
 from unicodedata import normalize
 
 from octobert.errors import InputError
@@ -30,8 +31,10 @@ def read_sheets(path: str | Path) -> list[list[str]]:
         )
     except Exception as error:  # the ZIP, XML and workbook layers each have errors of their own
         raise InputError(f"{path}: cannot be read as a workbook ({error})") from error
-    flat = (sheet.replace(r"\s+", " ", regex=True) for sheet in sheets.values())
-    return [sheet.to_csv(sep="\t", header=False, index=False).splitlines() for sheet in flat]
+    # Until the rows are parsed, \v stands for a line break in a cell, so that a row is a line.
+    flat = (sheet.replace(r"\r\n?|\n", "\v", regex=True) for sheet in sheets.values())
+    texts = (s.to_csv(sep="\t", header=False, index=False, lineterminator="\n") for s in flat)
+    return [text.split("\n") for text in texts]
 
 
 def read_columns(
@@ -42,29 +45,44 @@ def read_columns(
     They map each column's name to a pattern for its lower-case spellings. One of the columns
     `any_of` is enough, and the cells of the others are then empty.
     """
+    _, places, rows = read_table(path, headings, any_of)
+    for number, cells in rows:
+        yield number, [cells[place].strip() if place is not None else "" for place in places]
+
+
+def read_table(
+    path: str | Path, headings: Mapping[str, str], any_of: Collection[str] = ()
+) -> tuple[list[str], list[int | None], Iterator[Row]]:
+    """Find that header. Return all of its names, the place of each heading, and the whole rows."""
     required = [name for name in headings if name not in any_of]
     for lines in read_sheets(path):
         for top, separator in product(range(len(lines)), ",;\t|"):
             names = [n.strip(' "\N{NO-BREAK SPACE}').lower() for n in lines[top].split(separator)]
+            if not all(any(re.fullmatch(headings[h], n) for n in names) for h in required):
+                continue
+            names = [name.strip() for name in next(_cells(lines[top : top + 1], separator), [])]
             found = {
-                heading: [i for i, name in enumerate(names) if re.fullmatch(pattern, name)]
+                heading: [i for i, name in enumerate(names) if re.fullmatch(pattern, name.lower())]
                 for heading, pattern in headings.items()
             }
             if not all(map(found.get, required)) or (any_of and not any(map(found.get, any_of))):
                 continue
             if any(len(places) > 1 for places in found.values()):
                 raise InputError(f"{path}, line {top + 1}: names a column twice")
-            for number, cells in _rows(path, lines, top, separator):
-                yield number, [cells[places[0]] if places else "" for places in found.values()]
-            return
+            places = [places[0] if places else None for places in found.values()]
+            return names, places, _rows(path, lines, top, separator, len(names))
     choice = f" and one of {', '.join(any_of)}" if any_of else ""
     raise InputError(f"{path}: no line names the columns {', '.join(required)}{choice}")
 
 
-def _rows(path: str | Path, lines: list[str], top: int, separator: str) -> Iterator[Row]:
-    below = (f"{line}\n" for line in lines[top + 1 :])
-    reader = csv.reader(below, delimiter=separator, skipinitialspace=True)
-    number, width = top + 2, lines[top].count(separator) + 1
+def _cells(lines: list[str], separator: str) -> Any:
+    return csv.reader((f"{line}\n" for line in lines), delimiter=separator, skipinitialspace=True)
+
+
+def _rows(
+    path: str | Path, lines: list[str], top: int, separator: str, width: int
+) -> Iterator[Row]:
+    reader, number = _cells(lines[top + 1 :], separator), top + 2
     with suppress(csv.Error):  # which it raises when a cell has swallowed 128 KB
         for row in reader:
             if any("\n" in cell and cell.count(separator) >= width - 1 for cell in row):
@@ -73,7 +91,7 @@ def _rows(path: str | Path, lines: list[str], top: int, separator: str) -> Itera
             if any(cells[width:]):
                 raise InputError(f"{path}, line {number}: has more cells than the header")
             if any(cells) and cells[0] != "```":
-                yield number, cells + [""] * width
+                yield number, [cell.replace("\v", "\n") for cell in row] + [""] * width
             number = top + 2 + reader.line_num
         else:
             return

@@ -9,17 +9,17 @@ import pytest
 from octobert.pipeline import find_notebooks, marked
 from octobert.storage import PHOTOGRAPHS, RECORDED
 
-NEED_DATA = ("02", "14", "15")
+NOTEBOOKS = [path for path in find_notebooks() if not marked(path, "on_request")]
 
 
-@pytest.mark.parametrize("path", find_notebooks(), ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 def test_a_notebook_alone_gives_the_committed_tables(path, tmp_path):
     # Under --nbval the outputs must equal the committed ones, and under --nbval-lax only run.
     command = [sys.executable, "-m", "pytest", "-qx", "-pno:cacheprovider", "--nbval-current-env"]
     command += ["--nbval" if marked(path, "recorded") else "--nbval-lax", path]
     variables = os.environ | {"OCTOBERT_PROFILE": PHOTOGRAPHS, "OCTOBERT_OUT": str(tmp_path)}
     done = subprocess.run(command, env=variables, capture_output=True, text=True)
-    if path.name.startswith(NEED_DATA):
+    if path.stem == "02_model":
         assert done.returncode == 1 and "Give --data" in done.stdout, done.stdout
         return
     assert done.returncode == 0, done.stdout

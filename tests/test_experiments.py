@@ -9,6 +9,7 @@ import transformers
 
 from octobert import InputError, Study
 from octobert.cli import main
+from octobert.code_hash import run_source
 from octobert.model import Backbone
 from octobert.storage import ROOT
 
@@ -57,6 +58,14 @@ def test_a_variant_that_cannot_work_is_refused_before_any_work(tmp_path, name, c
     with pytest.raises(InputError, match=message):
         study.train(name)
     assert not study.out.exists()
+
+
+def test_the_experiment_in_the_docs_is_measured(new_study):
+    page = (ROOT / "docs" / "experiments.md").read_text()
+    (code,) = re.findall(r"(?s)```python\n([^`]*@experiment.*?)```", page)
+    names = {"__name__": "example", "brief": new_study({"training.steps": 2})}
+    run_source(code.replace('Study("demo")', "brief"), "example", names)
+    assert set(names["table"]["model"]) == {"octobert", "without-o"} and "word" in names["table"]
 
 
 SMALL = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2, "patch_size": 16}

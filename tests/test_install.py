@@ -9,7 +9,7 @@ import sys
 import pandas as pd
 import pytest
 
-from octobert import InputError
+from octobert import InputError, write_lines
 from octobert.models import SHIPPED
 from octobert.storage import ROOT
 
@@ -71,6 +71,20 @@ def test_it_predicts_with_the_shipped_model(site, tmp_path):
     answer = json.loads(done.stdout)
     assert {"hat", "cap"} & {own["word"] for own in answer["words"]}
     assert answer["boxes"][0][3] < 350  # the photograph is 600 pixels high
+
+
+def test_it_fine_tunes_and_runs_trials_with_no_tagger(site, smoke, tmp_path):
+    (tmp_path / "spacy.py").write_text("raise ImportError")  # the wheel does not bring it
+    hidden = {"PYTHONPATH": os.pathsep.join([str(site), str(tmp_path)])}
+    write_lines(smoke.captions[:48], tmp_path / "corpus.jsonl")
+    (tmp_path / "trials.csv").write_text("image,caption,word\n,A <mask> dog.,red")
+    for command in (
+        "finetune corpus.jsonl --out mine --steps 2 --set fast_mapping.experience=100",
+        "predict --items trials.csv --out results.csv --model mine",
+    ):
+        done = octobert(site, tmp_path, *command.split(), **hidden)
+        assert done.returncode == 0, done.stderr
+    assert pd.read_csv(tmp_path / "results.csv")["surprisal"].item() > 0
 
 
 @pytest.mark.parametrize("kind", ["timm", "transformers", "tokenizer"])

@@ -125,6 +125,12 @@ def test_with_no_data_another_setting_is_refused(capsys, tmp_path, arguments, me
     assert not (tmp_path / "out").exists()
 
 
+def test_a_rival_with_one_recorded_seed_meets_whichever_seeds_are_chosen(tmp_path):
+    study = Study(PHOTOGRAPHS, out=tmp_path, overrides={"seeds": [1, 2]}, recorded=True)
+    sizes = study.measure(load_notebook("04").count_size, ["octobert", "localiser"])
+    assert sizes["seed"].tolist() == [1, 2, 1]
+
+
 def test_a_briefly_trained_model_beats_the_wrong_image_and_the_unigram_guess(tmp_path):
     changes = {"world.scenes": 1000, "gova.seen_tests": 15, "training.steps": 450}
     changes |= {"runtime.validate_every": 450, "runtime.checkpoint_every": 450}

@@ -38,3 +38,9 @@ def test_a_table_that_could_be_read_both_ways_is_refused(tmp_path, name, top):
 def test_a_workbook_gives_its_column(tmp_path):
     pd.DataFrame({"Word": ["pizza", "null"]}).to_excel(path := tmp_path / "a.xlsx")
     assert read_word_list(path) == ["pizza", "null"]
+
+
+def test_a_table_with_no_column_of_words_is_not_read_as_a_list(tmp_path):
+    (path := tmp_path / "a.csv").write_text("term,pos\npizza,noun")
+    with pytest.raises(InputError, match="no line names the columns word"):
+        read_word_list(path)

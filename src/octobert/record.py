@@ -96,7 +96,9 @@ def _run_job(study: Study, tasks: dict[Task, Path], folder: Path, name: str) -> 
     """Execute those cells of the tasks' notebooks that define, train and measure."""
     before = {task.id: origin_of(outcome_file(folder, *task.id)) for task in tasks}
     trained = [(v, t.id[2]) for t in tasks if not t.experiment.own_runs for v in t.variants]
-    sources = ["from octobert.record import Recorder", "study = Recorder(profile, data, out)"]
+    parameters = ("profile", "data", "out", "folder", "tasks", "trained")
+    sources = ["\n".join(f"{name} = None" for name in parameters)]
+    sources += ["from octobert.record import Recorder\nstudy = Recorder(profile, data, out)"]
     sources += ["study.folder, study.tasks, study.trained = folder, tasks, trained"]
     for notebook in sorted({*tasks.values()}):
         sources += code_cells(notebook, "definitions", "experiment")

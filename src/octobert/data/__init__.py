@@ -6,6 +6,7 @@ _NAMES = """
     batches: Batch collate
     benchmarks: BENCHMARKS REQUIRED matching_benchmark
     gova: curate
+    held_out: read_splits
     images: View WHOLE_IMAGE boxes_in_crop picture_of random_view read_pixels whole_view
     photographs: open_image orientation upright_size
     readers.corpus: FLICKR source_of

@@ -138,7 +138,10 @@ class Study:
             seeds = seeds_of(self.profile, model, experiment.one_seed)
             for seed in seeds if self.live else ():
                 Task(self, experiment, model, seed).measure()
-            tables.append(read_outcomes(experiment.name, [model], seeds, self.outcomes))
-            if tables[-1].empty and not self.live:
-                raise NotRecorded(f"{experiment.name} of {model} is not recorded. Give --data.")
+            table = read_outcomes(experiment.name, [model], seeds, self.outcomes)
+            if table.empty and not self.live:  # what has one recorded seed stands in for any
+                table = read_outcomes(experiment.name, [model], [0]).assign(seed=seeds[0])
+                if table.empty:
+                    raise NotRecorded(f"{experiment.name} of {model} is not recorded. Give --data.")
+            tables.append(table)
         return pd.concat(tables or [pd.DataFrame()], ignore_index=True)

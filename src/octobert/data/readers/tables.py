@@ -126,14 +126,14 @@ def read_word_list(path: str | Path) -> list[str]:
 
 def _is_header(top: list[str], path: Path, rows: list[Row]) -> bool:
     """Say whether the first row is a header, given that `word` and `name` are words too."""
-    if not any(re.fullmatch(HEADING, cell) for cell in top):
-        return False
+    spreadsheet = path.suffix.lower() in (".csv", ".tsv", *WORKBOOKS)
+    known = any(re.fullmatch(OTHER_HEADING, cell) for cell in top)
+    if not any(re.fullmatch(HEADING, cell) for cell in top):  # a table then lacks its column
+        return spreadsheet and known and len(top) > 1 and len(rows) > 1
     if len(rows) < 2:  # a header with nothing below it, or a list on one line
         return len(top) > 1 and all(re.fullmatch(f"{HEADING}|{OTHER_HEADING}", c) for c in top)
-    spreadsheet = path.suffix.lower() in (".csv", ".tsv", *WORKBOOKS)
     if len(top) == 1:
         return spreadsheet or top != ["name"]
-    known = any(re.fullmatch(OTHER_HEADING, cell) for cell in top)
     known |= spreadsheet and top[0] in ("word", "words")
     columns = re.fullmatch(HEADING, top[0]) and len(rows[-1][1]) == len(top)
     if (spreadsheet or columns) and not known:

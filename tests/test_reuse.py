@@ -15,6 +15,7 @@ from octobert import FewShotLearner, Lesson, Study, first_pairs, save_model
 from octobert.cli import main
 from octobert.code_hash import run_source
 from octobert.pipeline import Task, load_notebook, read_effects
+from octobert.record import plan
 from octobert.report import record_claims, scorecards, table_of
 from octobert.storage import ROOT, atomic
 
@@ -146,6 +147,14 @@ def test_a_run_follows_the_model_s_code_and_the_old_one_can_be_carried_on(new_st
     )
     by_default, carried_on = folders(source.replace("nn.GELU()", "nn.ReLU()"))
     assert by_default != old.folder.name == carried_on and old.finished
+
+
+def test_every_experiment_has_the_same_code_in_another_process(smoke):
+    code = "import sys; from octobert import Study; from octobert.record import plan\n"
+    code += "print(*(task.key for task in plan(Study('smoke', out=sys.argv[1]))))"
+    variables = os.environ | {"PYTHONHASHSEED": "1"}
+    printed = subprocess.check_output([sys.executable, "-c", code, smoke.out], env=variables)
+    assert printed.decode().split() == [task.key for task in plan(smoke)]
 
 
 def test_only_what_can_change_the_weights_changes_a_run(new_study):

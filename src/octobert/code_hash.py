@@ -7,7 +7,7 @@ import linecache
 import re
 import textwrap
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from functools import cache
 from types import CodeType
 from typing import Any
@@ -47,8 +47,8 @@ def run_source(source: str, name: str, namespace: dict[str, Any]) -> None:
 def _describe(value: Any, seen: set[int]) -> Iterator[str]:
     """Yield the texts that stand for a value. A library's function counts by its name alone."""
     value = inspect.unwrap(value) if callable(value) else value
-    if isinstance(value, dict | list | tuple | set):
-        items = sorted(value, key=repr) if isinstance(value, set) else value
+    if isinstance(value, dict | list | tuple | Set):
+        items = sorted(value, key=repr) if isinstance(value, Set) else value
         for item in [*items, *(value.values() if isinstance(value, dict) else ())]:
             yield from _describe(item, seen)
     elif not (inspect.isfunction(value) or inspect.isclass(value)):

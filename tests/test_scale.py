@@ -80,7 +80,7 @@ def test_the_plan_lists_the_runs_that_a_study_then_makes(new_study, capsys):
     record(study, only=["octobert", "onset", "shorter"])
     done = planned_runs(study.profile, study).query("done")
     assert len(done) == len(list(study.out.glob("models/*"))) == 5
-    assert done["steps"].tolist() == [3, 3, 4, 2, 1]
+    assert done["steps"].tolist() == [4, 4, 3, 2, 1]
 
 
 def test_a_hub_model_loads_in_float32_and_must_have_its_weights(tmp_path):

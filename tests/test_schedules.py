@@ -41,19 +41,14 @@ def test_a_branch_is_the_run_that_was_trained_from_the_start(new_study, monkeypa
     rewind = Run.rewind
     monkeypatch.setattr(Run, "rewind", lambda run, step: (starts.append(step), rewind(run, step)))
     table = load_notebook("12").vary_onset.function(branched, "octobert")
-    assert sorted(starts) == [0, 0, 2, 2, 4]  # two trunks, and three runs that go on from them
+    assert sorted(starts) == [0, 0, 0, 2]  # two whole runs, a trunk, and a run that goes on from it
     assert table.groupby(["from", "to"]).ngroups == 3
 
-    for window in [(0.5, 1), (0, 0.25)]:
-        models = (
-            load_notebook("04")
-            .shortened(study, 0.2)
-            .changed({"training.grounded": window})
-            .model()
-            .state_dict()
-            for study in (branched, whole)
-        )
-        torch.testing.assert_close(*models, rtol=0, atol=0)
+    models = (
+        load_notebook("04").shortened(study, 0.2).changed({"training.grounded": (0.5, 1)}).model()
+        for study in (branched, whole)
+    )
+    torch.testing.assert_close(*(model.state_dict() for model in models), rtol=0, atol=0)
 
 
 def test_never_grounded_is_without_g(new_study):

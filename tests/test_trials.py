@@ -57,14 +57,12 @@ def test_every_way_of_saving_gives_the_same_results(model, folder, name):
     if name.endswith("xlsx"):
         TRIALS.to_excel(folder / name, index=False, startrow=2)
     elif name.endswith("jsonl"):
-        TRIALS.rename(columns={"phase": "block"}).to_json(
-            folder / name, orient="records", lines=True
-        )
+        TRIALS.to_json(folder / name, orient="records", lines=True)
     else:
         text = TRIALS.to_csv(index=False, sep=";" if "semi" in name else "\t")
         (folder / name).write_text(f"My study\n\n{text}\n", "utf-8-sig", newline="\r\n")
     ours, clean = (run_trials(model, folder / file) for file in (name, "trials.csv"))
-    pd.testing.assert_frame_equal(ours.rename(columns={"block": "phase"}), clean)
+    pd.testing.assert_frame_equal(ours, clean)
 
 
 def test_a_picture_is_encoded_once(model, folder):

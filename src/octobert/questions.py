@@ -58,6 +58,7 @@ class QuestionLine(UserRecord):
     word: str | None = None
     words: list[str] = []
     tokens: int = 1
+    phase: Any = None  # a common key of experiments, and no misspelling of `phrase`
 
 
 def read_lesson(path: str | Path) -> dict[str, tuple[Photograph, str]]:
@@ -68,7 +69,8 @@ def read_lesson(path: str | Path) -> dict[str, tuple[Photograph, str]]:
 
 def read_trials(path: str | Path) -> dict[str, Trial]:
     """Read JSON Lines, a CSV file or a workbook, by place. Name up to 20 bad lines."""
-    is_json = Path(path).suffix.lower() not in WORKBOOKS and read_text(path).lstrip()[:1] in "{["
+    suffix = Path(path).suffix.lower()
+    is_json = "json" in suffix or suffix not in WORKBOOKS and read_text(path).lstrip()[:1] == "{"
     trials = {}
     for number, line, columns, extra in _json_rows(path) if is_json else _table_rows(path):
         image = beside(path, line.image) if line.image and line.image.strip() else None
@@ -79,7 +81,7 @@ def read_trials(path: str | Path) -> dict[str, Trial]:
 
 
 def _json_rows(path: str | Path) -> Iterator[tuple[int, QuestionLine, Any, Any]]:
-    typed, asked = dict(numbered_lines(path)), QuestionLine.model_fields.keys() - {"word"}
+    typed, asked = dict(numbered_lines(path)), QuestionLine.model_fields.keys() - {"word", "phase"}
     for number, line in read_json_lines(path, QuestionLine):
         columns = json.loads(typed[number])
         yield number, line, columns, {k: v for k, v in columns.items() if k.lower() not in asked}

@@ -4,7 +4,6 @@ extends: flickr-cpu
 training:
   steps: 400      # at most: it validates after 50, 100, 200 and 400, and stops when one gains nothing
   rounds: 4
-  rate: 1.0e-3
   snapshots: []
 
 runtime: {processes: 1, log_every: 10, checkpoint_every: 50}

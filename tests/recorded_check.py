@@ -14,15 +14,22 @@ NOTEBOOKS = [path for path in find_notebooks() if not marked(path, "on_request")
 
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 def test_a_notebook_alone_gives_the_committed_tables(path, tmp_path):
-    # Under --nbval the outputs must equal the committed ones, and under --nbval-lax only run.
-    command = [sys.executable, "-m", "pytest", "-qx", "-pno:cacheprovider", "--nbval-current-env"]
-    command += ["--nbval" if marked(path, "recorded") else "--nbval-lax", path]
+    command = [sys.executable, "-m", "papermill", path, tmp_path / path.name]
+    if marked(path, "recorded"):  # its outputs must equal the committed ones
+        command[2:] = [
+            "pytest",
+            "-qx",
+            "-pno:cacheprovider",
+            "--nbval-current-env",
+            "--nbval",
+            path,
+        ]
     variables = os.environ | {"OCTOBERT_PROFILE": PHOTOGRAPHS, "OCTOBERT_OUT": str(tmp_path)}
     done = subprocess.run(command, env=variables, capture_output=True, text=True)
     if path.stem == "02_model":
-        assert done.returncode == 1 and "Give --data" in done.stdout, done.stdout
+        assert done.returncode == 1 and "Give --data" in done.stderr, done.stderr
         return
-    assert done.returncode == 0, done.stdout
+    assert done.returncode == 0, done.stdout + done.stderr
     for table in tmp_path.glob("figures/*.md"):
         ours, committed = (
             set(t.read_text().split()) for t in (table, RECORDED.parent / table.name)

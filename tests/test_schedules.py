@@ -41,7 +41,7 @@ def test_a_branch_is_the_run_that_was_trained_from_the_start(new_study, monkeypa
     rewind = Run.rewind
     monkeypatch.setattr(Run, "rewind", lambda run, step: (starts.append(step), rewind(run, step)))
     table = load_notebook("12").vary_onset.function(branched, "octobert")
-    assert sorted(starts) == [0, 0, 0, 2]  # two whole runs, a trunk, and a run that goes on from it
+    assert sorted(starts) == [0, 0, 0, 4]  # two whole runs, a trunk, and a run that goes on from it
     assert table.groupby(["from", "to"]).ngroups == 3
 
     models = (

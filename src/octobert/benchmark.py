@@ -57,7 +57,7 @@ def evaluate(
     from octobert.metrics import evaluation
     from octobert.predict import can_score
 
-    (tests, training), tokeniser = _tests(benchmark, data, limit), Tokeniser(model.settings)
+    (tests, read_training), tokeniser = _tests(benchmark, data, limit), Tokeniser(model.settings)
     every, known = [*chain(*tests.values())], set(model.word_head.vocabulary.tolist())
     unnamed = set()  # a corpus's unseen words are located, and have no word score
     if not benchmark:
@@ -68,9 +68,8 @@ def evaluate(
             f"The model's vocabulary lacks {len(lacking)} words of {benchmark}, such as "
             f"{lacking[0]!r}. Train it with a profile that uses this benchmark."
         )
-    ids = tokeniser.tokenizer(
-        [c.text for c in training] or [""], add_special_tokens=False
-    ).input_ids
+    texts = [caption.text for caption in read_training()] or [""]
+    ids = tokeniser.tokenizer(texts, add_special_tokens=False).input_ids
     counts = np.bincount([*chain(*ids)] or [0], minlength=len(tokeniser))
     answers: Answers = {}
     controls: dict[str, Answers] = defaultdict(dict)
@@ -124,16 +123,21 @@ def evaluate_released(
 
 def _tests(
     benchmark: str | None, data: str | Path, limit: int | None
-) -> tuple[Tests, list[Caption]]:
-    """Return the tests by split, and the captions that may be trained on, for the unigram guess."""
+) -> tuple[Tests, Callable[[], list[Caption]]]:
+    """Return the tests by split, and a reader of the training captions, for the unigram guess."""
     if benchmark:
         tests = (frozen := load_benchmark(benchmark)).tests(data)
-        training = frozen.hold_out.divide(read_flickr(data).captions)["pre-training"]
     else:
         splits = read_splits(data)
-        tests, training = {"held-out": tests_of(splits["test"] or splits["val"])}, splits["train"]
+        tests = {"held-out": tests_of(splits["test"] or splits["val"])}
         if not tests["held-out"]:
             raise InputError(f"{data}: its test split, or else its val split, needs a boxed phrase")
+
+    def training() -> list[Caption]:
+        if not benchmark:
+            return splits["train"]
+        return frozen.hold_out.divide(read_flickr(data).captions)["pre-training"]
+
     split_of = {test: split for split in tests for test in tests[split]}
     if limit is not None and limit < 1:
         raise InputError(f"--limit is a number of tests, and not {limit}")

@@ -1,12 +1,10 @@
 """Carrying on a model's training on another corpus."""
 
-import hashlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
-from safetensors.torch import save
 from torch import Tensor
 
 from octobert.baselines.detector import cache_for
@@ -21,7 +19,7 @@ from octobert.metrics.evaluation import evaluate
 from octobert.metrics.predictions import Prediction
 from octobert.model.base import Model
 from octobert.model.files import MODEL_FILE, saved_weights
-from octobert.models import build_model, load_model, save_model
+from octobert.models import build_model, load_model, save_model, tensors_hash
 from octobert.pipeline.profiles import load_profile
 from octobert.settings import Profile
 from octobert.storage import command_output, expand_path
@@ -67,9 +65,7 @@ def finetune(
     start = _extended(model, old_counts > 0, counts > 0)
     start.words = model.words and model.words | words
 
-    weights = hashlib.sha256(
-        save({n: t.cpu() for n, t in saved_weights(start).items()})
-    ).hexdigest()
+    weights = tensors_hash(saved_weights(start))
     data = [(content_hash(c.picture), c.text, c.phrases) for c in captions], clozes_key(validation)
     key = cache_key(weights, profile.seed, profile.model, profile.training, data, code=[train])
     run, features = Run(out / "runs" / key, key), cache_for(out / "cache", model.settings)
@@ -87,7 +83,7 @@ def finetune(
         clozes = replay_clozes(captions, profile.fast_mapping.experience)
         states = word_states(tuned, clozes, features, prior)
         save_model(with_replay(tuned, prior, states, counts), scratch)
-    step = int(run.validation_losses(profile.training.round_ends).idxmin())
+    step = run.best_step(profile.training.round_ends)
     new_words = sorted(words - model.words) if model.words else []
     return FineTuned(out / MODEL_FILE, run, step, new_words, split, before, after)
 
@@ -115,7 +111,7 @@ def _divide(corpus: str | Path) -> tuple[list[Caption], list[Cloze], str, list[C
 def _recipe(
     model: Model, captions: int, steps: int | None, overrides: Mapping[str, Any] | None
 ) -> Profile:
-    """Return `finetune.yml` for this model. One that reads pixels keeps the paper's optimiser."""
+    """Return `finetune.yml` for this model. A post-norm one keeps the paper's optimiser."""
     profile = load_profile("finetune").model_copy(update={"model": model.settings})
     training: dict[str, Any] = {"batch_size": min(profile.training.batch_size, captions)}
     if not model.settings.pre_norm:

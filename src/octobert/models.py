@@ -115,4 +115,9 @@ def weights_hash(path: Path) -> str:
 @cache
 def _weights_hash(path: Path, version: tuple[int, ...]) -> str:
     weights = {name: t for name, t in read_tensors(path)[0].items() if not name.startswith(REPLAY)}
-    return hashlib.sha256(save(weights)).hexdigest()[:12]
+    return tensors_hash(weights)
+
+
+def tensors_hash(tensors: dict[str, Tensor]) -> str:
+    on_host = {name: tensor.cpu() for name, tensor in tensors.items()}
+    return hashlib.sha256(save(on_host)).hexdigest()[:12]

@@ -84,7 +84,7 @@ class VariantRun(Run):
         training = self.profile.training
         if training.rounds == 1:
             return self.pause or training.last_step
-        return int(self.validation_losses(training.round_ends).idxmin())
+        return self.best_step(training.round_ends)
 
     def model(self) -> Model:
         if not self.file.exists():

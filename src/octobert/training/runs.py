@@ -49,6 +49,10 @@ class Run:
         log = self.log().filter(steps, axis=0)
         return log.get("val_log_g_ppl_all", log["val_log_ppl"])
 
+    def best_step(self, steps: Sequence[int]) -> int:
+        """Return the one of those steps that validated best."""
+        return int(self.validation_losses(steps).idxmin())
+
     def append(self, file: Path, record: dict[str, Any]) -> None:
         with file.open("a", encoding="utf-8") as log:
             log.write(json.dumps(record) + "\n")

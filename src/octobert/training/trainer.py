@@ -151,7 +151,7 @@ class _Loop:
         if self.done not in self.round_ends:
             write_model(self.trainer.model, self.run.model_file, {})
             return
-        best = int(self.run.validation_losses(self.round_ends).idxmin())
+        best = self.run.best_step(self.round_ends)
         with atomic(self.run.model_file) as scratch:
             shutil.copy(self.run.snapshot_file(best), scratch)
 

@@ -1,13 +1,10 @@
-# UNTESTED: this has never run. It is flickr-cpu's recipe with a larger model, sized by guess so
+# UNTESTED: this has never run. It is the shipped model's recipe with a larger model, sized by guess so
 # that OctoBERT trains in about an hour on one GPU.
-extends: flickr-cpu
-
-seeds: []
+extends: shipped
 
 model:
   backbone: {name: facebook/dinov2-base}
   image: {square: 280}
-  width: 256
   heads: 8
   feed_forward: 1024
   encoder_layers: 4

@@ -65,7 +65,10 @@ model:
   positions: 256            # a caption may have one token fewer, <s> and </s> included
   contrastive_width: 64
   vocabulary: tokenizer     # or corpus: the tokens of the training captions and the word lists
-  box_rule: paper           # or suppressed: a word's best boxes, less those that overlap
+  box_rule: paper           # or suppressed: a word's best boxes, less those that overlap;
+                            # or merged: each of those averaged with the boxes that overlap it
+  fine_grid: false          # tokens and anchored queries pick single features, and read them
+  absence: false            # it judges if a thing is there, and also trains with no picture
 
 training:
   steps: 150000
@@ -89,7 +92,10 @@ training:
   mask_other: 0.1
   mask_patterns: null       # a number: each caption has that many fixed masks, of whole words, so
                             # that a frozen RoBERTa's states can be cached
-  weights: {mlm: 32, l1: 5, giou: 2, position: 1, contrastive: 1}
+  no_picture: 0.05          # with model.absence: the share of captions that are shown no picture,
+  bare_phrases: 0.2         # and how many phrases alone join each caption
+  # `cover` is a loss of model.fine_grid, and `presence` of model.absence.
+  weights: {mlm: 32, l1: 5, giou: 2, position: 1, contrastive: 1, cover: 1, presence: 2}
   no_object_weight: 0.1
   temperature: 0.07
   optimiser: adamw          # or muon, for the weights of the hidden linear layers

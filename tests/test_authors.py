@@ -72,7 +72,7 @@ def test_boxes_and_log_probabilities_match(output, batch, parity):
 
 @pytest.mark.parametrize(("layer", "suffix"), [(0, "_0"), (1, "_1"), (2, "_2"), (3, "")])
 def test_each_layers_losses_match(model, output, batch, parity, layer, suffix):
-    one = Output(output.word_logits, *(part[layer : layer + 1] for part in output[1:]))
+    one = Output(output.word_logits, *(part[layer : layer + 1] for part in output[1:5]))
     settings = load_profile("paper").training
     ours = compute_losses(one, batch, model.word_head.row_of, settings, count_targets([batch]))
     names = {"position": "ce", "l1": "bbox", "giou": "giou", "contrastive": "contrastive_align"}

@@ -7,7 +7,17 @@ from octobert.pipeline import parse_assignments
 
 @pytest.mark.parametrize(
     "name",
-    ["smoke", "demo", "flickr-cpu", "flickr-light", "flickr-gpu", "own", "paper", "paper-wiring"],
+    [
+        "smoke",
+        "demo",
+        "flickr-cpu",
+        "flickr-light",
+        "flickr-gpu",
+        "shipped",
+        "own",
+        "paper",
+        "paper-wiring",
+    ],
 )
 def test_every_profile_loads(name):
     assert load_profile(name).name == name

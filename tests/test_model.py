@@ -14,9 +14,11 @@ from octobert.model import (
     cell_boxes,
     contrastive_loss,
     count_targets,
+    cover_loss,
     match,
     position_loss,
     select_boxes,
+    shares_of,
 )
 from octobert.training import BatchLoader, ProcessGroup, Trainer, learning_rates, orthogonalise
 
@@ -158,3 +160,22 @@ def test_muon_keeps_the_singular_vectors_and_evens_out_the_values():
     in_its_basis = left.T @ orthogonalise(matrix[None])[0] @ right.T
     torch.testing.assert_close(in_its_basis, in_its_basis.diag().diag(), atol=1e-4, rtol=0)
     assert ((in_its_basis.diag() - 1).abs() < 0.35).all()
+
+
+def test_merging_averages_the_boxes_of_one_thing_and_always_gives_the_best():
+    boxes = torch.tensor([[[[0.2, 0.5, 0.4, 1], [0.3, 0.5, 0.4, 1], [0.9, 0.5, 0.2, 1]]]])
+    output = output_of([[0.04], [0.02], [0.02]], [0.96, 0.98, 0.98], boxes)
+    mask = torch.tensor([0])
+    assert select_boxes(output, 0, mask, "suppressed") == []
+    (box,) = select_boxes(output, 0, mask, "merged")  # squared scores weigh them 4 to 1
+    assert box == pytest.approx((0.02, 0, 0.42, 1), abs=1e-5)
+
+
+def test_the_cover_loss_worked_by_hand():
+    features = torch.cat([cell_boxes(1, 4), torch.zeros(1, 4)])[None]  # the last is padding
+    gold = torch.tensor([[0.1875, 0.5, 0.375, 0.5]])  # a whole feature's width, and half the next's
+    shares = shares_of(gold[None], features)[0]
+    right, even = (torch.tensor([p]).log() for p in ([2 / 3, 1 / 3, 0, 0, 0], [0.25] * 4 + [0]))
+    assert cover_loss(right, shares) == pytest.approx(0, abs=1e-6)
+    expected = 2 / 3 * math.log(8 / 3) + 1 / 3 * math.log(4 / 3)
+    assert cover_loss(even, shares) == pytest.approx(expected)

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import octobert
-from octobert.model import octobert as network
+from octobert.model import selection
 from octobert.predict import predict, sample_photograph
 
 FILES = {release: Path(__file__).parent / f"release_0_{release}" for release in (1, 2)}
@@ -17,8 +17,8 @@ THEN = {release: json.loads((FILES[release] / "answers.json").read_text()) for r
 
 @pytest.mark.parametrize(("release", "name"), [(r, n) for r in THEN for n in THEN[r]["answers"]])
 def test_its_models_give_the_same_answers(release, name, monkeypatch):
-    monkeypatch.setattr(network, "MIN_ON_MASK", 0)  # so that every query's box is compared
-    monkeypatch.setattr(network, "MAX_NO_OBJECT", 1)
+    monkeypatch.setattr(selection, "MIN_ON_MASK", 0)  # so that every query's box is compared
+    monkeypatch.setattr(selection, "MAX_NO_OBJECT", 1)
     model = octobert.load_model(FILES[release] / f"{name}.safetensors")
     then = THEN[release]["answers"][name]
     now = predict(model, sample_photograph(), "A woman in a <mask>.")

@@ -34,7 +34,7 @@ Device = Annotated[
 ]
 Model = Annotated[str | None, Option(help="A file, folder or hub name [default: the shipped one]")]
 Boxes = Annotated[
-    Literal["paper", "suppressed"] | None, Option(help="By default, the model's rule")
+    Literal["paper", "suppressed", "merged"] | None, Option(help="By default, the model's rule")
 ]
 Benchmark = Annotated[str, Option(help="gova-mini or gova-full")]
 Flickr = Annotated[Path, Option(help="A folder of Flickr30K Entities")]
@@ -396,13 +396,13 @@ def predict(
     if out and out.suffix.lower() != ".csv":
         raise InputError(f"{out}: --out writes a .csv file")
     with command_output(out, "predict") if out else nullcontext() as scratch:
-        answers = octobert.predict.predict_trials(_model(model, device, boxes), trials)
+        answers = octobert.predict.predict_trials(loaded := _model(model, device, boxes), trials)
         if draw:
             answers[0].draw(draw)
         if scratch:
             from octobert.report.tables import save_csv
 
-            save_csv(table := octobert.trials.results_table(trials, answers), scratch)
+            save_csv(table := octobert.trials.results_table(loaded, trials, answers), scratch)
     for answer in () if out else answers:
         show(answer.as_json(), answer.as_text())
     if out:

@@ -58,7 +58,7 @@ def save_model(model: Model, path: str | Path) -> None:
 def load_model(source: str | Path = SHIPPED) -> Model:
     """Load one of our models or checkpoints, or the authors', in evaluation mode.
 
-    The default ships with the package: OctoBERT as the profile `flickr-cpu` trains it.
+    The default ships with the package: OctoBERT as the profile `shipped` trains it.
     """
     path = locate_model(source)
     if path.suffix.lower() in PICKLES:

@@ -16,7 +16,7 @@ from octobert.data.batches import collate
 from octobert.data.images import picture_of, read_pixels, whole_view
 from octobert.data.photographs import Photograph
 from octobert.data.records import GAP, Box, Caption, Cloze, Picture
-from octobert.data.spelling import find_uses, normalise_caption
+from octobert.data.spelling import as_subject, find_uses, normalise_caption
 from octobert.data.tokens import Masked, Tokeniser
 from octobert.errors import InputError, located
 from octobert.few_shot.head import TeachableHead
@@ -24,10 +24,11 @@ from octobert.metrics.evaluation import run_model, word_outcome
 from octobert.model.base import Model
 from octobert.questions import Question, Trial, read_trials
 from octobert.questions import sample_photograph as sample_photograph
+from octobert.training.absence import bare_caption, no_picture
 
 NEVER_MET = "was never trained on, and has not been taught"
 NO_PICTURE, BATCH = Picture("(none)", None, 1, 1, "test"), 64
-OPENERS = "a an the some one two three four five six several many this that these those his her"
+MIN_PRESENCE = 0.5  # docs/departures.md says how it was chosen
 
 
 class WordScore(NamedTuple):
@@ -46,7 +47,7 @@ class WordScore(NamedTuple):
 
 class Tokenised(NamedTuple):
     question: Question
-    items: list[Masked]  # the caption with its gap, and then a copy for each word to score
+    items: list[Masked]  # the caption, and then a copy for each word to score, or the bare phrase
     words: list[str]  # those words, as the model reads them
 
 
@@ -107,7 +108,8 @@ def predict(
     """Find the likeliest words for the caption's one `<mask>`, and the boxes of what it refers to.
 
     The gap stands for a word of `tokens` tokens, and each of `words` is scored in it. With a
-    `phrase`, the caption has no gap, and that part of it is located.
+    `phrase`, the caption has no gap, and that part of it is located. A model that was trained for
+    `absence` gives no box if it judges that the thing is not there.
     """
     listed = [words] if isinstance(words, str) else words
     (question := Question(image, caption, phrase, listed, tokens)).check()
@@ -150,19 +152,26 @@ def _answer(
         counts = [int(item.is_masked.sum()) for item in inputs.values()]
         log_probs = output.word_logits.log_softmax(dim=-1).split(counts)
         for question, (item, *others), named in chunk:
-            row, gap = row_of[_input(item)], torch.from_numpy(item.is_masked.nonzero()[0])
+            row = row_of[_input(item)]
             likeliest = _likeliest(log_probs[row], top) if question.phrase is None else []
             words = [(model.word_head.decode(rows, tokeniser), prob) for rows, prob in likeliest]
             scored = [
                 _score(model, word, other, log_probs[row_of[_input(other)]])
-                for word, other in zip(named, others, strict=True)
+                for word, other in zip(named, others, strict=False)
             ]
             answer = Answer(
                 words, [], question.image, question.caption, [], scored, question.phrase
             )
-            if picture is not NO_PICTURE:
-                answer.boxes.extend(map(picture.to_pixels, model.boxes_at(output, row, gap) or []))
-                answer.scores.extend(model.scores_at(output, row, gap))
+            presence = 1.0
+            if question.phrase and output.presence:  # the last input is the phrase alone
+                bare = row_of[_input(others[-1])]
+                phrases = torch.zeros_like(batch.attention_mask)[:, None]
+                phrases[bare, 0, _positions(others[-1])] = True
+                presence = float(output.presence.logits(phrases)[bare].sigmoid())
+            if picture is not NO_PICTURE and presence >= MIN_PRESENCE:
+                place = output, row, _positions(item)
+                answer.boxes.extend(map(picture.to_pixels, model.boxes_at(*place) or []))
+                answer.scores.extend(score * presence for score in model.scores_at(*place))
             answers.append(answer)
             done()
     return answers
@@ -172,11 +181,15 @@ def _input(item: Masked) -> tuple[bytes, bytes]:
     return item.ids.tobytes(), item.is_masked.tobytes()
 
 
+def _positions(item: Masked) -> Tensor:
+    return torch.from_numpy(item.is_masked.nonzero()[0])
+
+
 def _features(model: Any, picture: Picture) -> Tensor:
-    """Run the frozen backbone on a picture. No picture is a single feature of zeros."""
+    """Run the frozen backbone on a picture."""
     backbone = model.image_encoder.backbone
     if picture is NO_PICTURE:
-        return torch.zeros(1, 1, backbone.channels)
+        return no_picture(backbone.channels)
     pixels = read_pixels(picture, whole_view(picture, model.settings.image))
     return backbone(pixels[None].to(model.device))[0]
 
@@ -189,9 +202,8 @@ def as_trained(model: Model, caption: str, phrase: str | None = None) -> str:
     words = [_usual_case(model, word, shouted) for word in text.split()]
     if model.words and "." not in model.words:  # its captions were no sentences
         return " ".join(words)
-    # RoBERTa gives a caption's first word other tokens, which the model has seldom had to locate.
-    if phrase and find_uses(phrase, text)[0][0] == 0 and words[0].lower() not in OPENERS.split():
-        words = ["The", _usual_case(model, words[0], True), *words[1:]]
+    if phrase and find_uses(phrase, text)[0][0] == 0:
+        words[:1] = as_subject(_usual_case(model, words[0], True)).split()
     words[0] = words[0][0].upper() + words[0][1:]
     return " ".join(words if words[-1] in ".!?\"'..." else [*words, "."])
 
@@ -208,8 +220,12 @@ def _tokenise(model: Model, question: Question, picture: Picture) -> Tokenised:
     text = as_trained(model, question.caption, question.phrase)
     caption, tokeniser = Caption(picture, text, ()), Tokeniser(model.settings)
     if question.phrase:
-        (item,) = tokeniser.clozes([Cloze(caption, *find_uses(question.phrase, text)[-1], ())])
-        return Tokenised(question, [replace(item, ids=item.example.ids)], [])
+        asked = [Cloze(caption, *find_uses(question.phrase, text)[-1], ())]
+        if model.settings.absence:  # in a caption the rest may be true, so it is also asked alone
+            bare = bare_caption(picture, asked[0].word)
+            asked.append(Cloze(bare, bare.phrases[0].start, bare.phrases[0].end, ()))
+        items = [replace(item, ids=item.example.ids) for item in tokeniser.clozes(asked)]
+        return Tokenised(question, items, [])
     taught = {normalise_caption(word).text.lower(): word for word in model.word_head.word_rows}
     named = [
         taught.get(word.lower()) or " ".join(_usual_case(model, part) for part in word.split())

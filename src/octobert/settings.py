@@ -34,7 +34,7 @@ Stage = Annotated[float, Field(gt=0, le=1)]  # a share of the training steps
 File = Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())]
 Seed = Annotated[int, Field(ge=0, lt=2**63)]
 VariantName = Annotated[str, StringConstraints(pattern=r"^[a-z0-9][\w-]{0,39}$")]
-BoxRule = Literal["paper", "suppressed"]
+BoxRule = Literal["paper", "suppressed", "merged"]
 BLOBS = "blobs"  # the built-in detector
 ARCHITECTURES = ("octobert", "fusion", "text", "regions", "language")
 REGISTERED: dict[str, type] = {}  # users' own model classes
@@ -136,6 +136,8 @@ class ModelSettings(Settings):
     contrastive_width: PositiveInt
     vocabulary: Literal["tokenizer", "corpus"]
     box_rule: BoxRule = "paper"
+    fine_grid: bool = False
+    absence: bool = False
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -148,6 +150,10 @@ class ModelSettings(Settings):
             raise ValueError("the architecture `regions` needs a detector, and no other takes one")
         if self.width % self.heads or self.width % 4:
             raise ValueError(f"width ({self.width}) must be a multiple of 4 and of heads")
+        if self.fine_grid and not self.anchored:
+            raise ValueError("fine_grid needs anchored queries")
+        if self.absence and not self.image.square:
+            raise ValueError("absence is trained on cached features, so it needs image.square")
         return self
 
     @property
@@ -161,6 +167,8 @@ class LossWeights(Settings):
     giou: NonNegativeFloat
     position: NonNegativeFloat
     contrastive: NonNegativeFloat
+    cover: NonNegativeFloat = 1
+    presence: NonNegativeFloat = 2
 
 
 class Augmentation(Settings):
@@ -184,6 +192,8 @@ class TrainingSettings(Settings):
     mask_groundable: Share
     mask_other: Share
     mask_patterns: Annotated[int, Field(ge=1, le=100)] | None = None
+    no_picture: Share = 0.05
+    bare_phrases: Share = 0.2
     weights: LossWeights
     no_object_weight: NonNegativeFloat
     temperature: PositiveFloat

@@ -10,22 +10,23 @@ from octobert.model.base import Model
 from octobert.predict import Answer, WordScore, predict_trials
 from octobert.questions import Trial, read_trials
 
-NOT_SHOWN = "no picture, which the model was never trained without"
-
 
 def run_trials(model: Model, path: str | Path) -> pd.DataFrame:
     """Answer a CSV file, a workbook or JSON Lines."""
     trials = read_trials(path)
-    return results_table(trials, predict_trials(model, trials))
+    return results_table(model, trials, predict_trials(model, trials))
 
 
-def results_table(trials: Mapping[str, Trial], answers: Sequence[Answer]) -> pd.DataFrame:
+def results_table(
+    model: Model, trials: Mapping[str, Trial], answers: Sequence[Answer]
+) -> pd.DataFrame:
     """Put each answer beside the user's columns. A trial with several words gets a row for each."""
     theirs, ours = [], []
+    not_shown = "no picture" + ", which it was never trained without" * (not model.settings.absence)
     for trial, answer in zip(trials.values(), answers, strict=True):
         for score in answer.asked or [WordScore("", 0)]:
             theirs.append({name: _as_cell(value) for name, value in trial.columns.items()})
-            notes = [score.note, NOT_SHOWN if answer.image is None else None]
+            notes = [score.note, not_shown if answer.image is None else None]
             row: dict[str, object] = {
                 "surprisal": None if score.log_prob is None else -score.log_prob * score.tokens,
                 "rank": score.rank,

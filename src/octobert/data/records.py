@@ -155,8 +155,9 @@ class Corpus:
 
 
 def content_hash(picture: Picture) -> str:
-    assert picture.path is not None
-    return file_hash(picture.path)
+    """Hash a picture's file. One that has no file is named after its content already."""
+    assert picture.source is not None
+    return file_hash(picture.path) if picture.path else picture.id
 
 
 def clozes_key(clozes: Iterable[Cloze]) -> str:

@@ -21,6 +21,8 @@ SHORT = r"(?:(?:mrs?|ms|dr|st|jr)\.|(?:[a-z]\.){2,}+)(?!\.\.|\s*$)"
 TOKEN = re.compile(rf"{CLITIC}|{SHORT}|{WORD}|\.\.\.|\S", re.IGNORECASE)
 # What tools count in a span, as a codec and its bytes per unit: characters, UTF-16 units or bytes.
 SPAN_UNITS = {"utf-32-le": 4, "utf-16-le": 2, "utf-8": 1}
+DETERMINERS = """a an the some one two three four five six several many another each this that these
+    those my your his her its our their"""
 
 
 class NormalisedCaption(NamedTuple):
@@ -74,6 +76,15 @@ def find_uses(phrase: str, text: str) -> list[Span]:
     alone = list(re.finditer(rf"(?i)(?<!\S){pattern}(?!\S)", text))
     uses = alone or re.finditer(rf"(?i)(?<!\w){pattern}(?!\w)", text)
     return [use.span() for use in uses if use[0]]
+
+
+def as_subject(phrase: str) -> str:
+    """Let a phrase open a sentence: with a capital, and "The" unless it has a determiner.
+
+    RoBERTa gives a caption's first word other tokens, which a model has seldom had to locate.
+    """
+    text = phrase if phrase.split()[0].lower() in DETERMINERS.split() else f"the {phrase}"
+    return text[0].upper() + text[1:]
 
 
 def character_spans(caption: str, spans: Sequence[Span]) -> dict[Span, Span]:

@@ -61,6 +61,7 @@ def lesson_profile(profile: Profile, lesson: Lesson) -> Profile:
         "captions_per_image": 1,
         "bucket_batches": 0,
         "augmentation.crop": 0,  # with no box to keep, it could cut the thing out
+        "no_picture": 0,
         "mask_other": lesson.mask_rate,
         # Enough fixed patterns to hide every word, since any could be the new one.
         "mask_patterns": before.mask_patterns and min(math.ceil(1 / (lesson.mask_rate or 1)), 100),

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.utils._pytree import tree_map_only
 
 from octobert.data.batches import Batch, collate
 from octobert.data.images import WHOLE_IMAGE, read_pixels, whole_view
@@ -61,7 +62,7 @@ def run_model(model: Model, batch: Batch) -> Output:
     was_training = model.training
     output = model.eval()(batch.to(model.device))
     model.train(was_training)
-    return Output._make(part.cpu() for part in output)
+    return tree_map_only(Tensor, Tensor.cpu, output)
 
 
 def predict_masks(

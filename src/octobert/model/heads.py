@@ -1,11 +1,13 @@
 """The heads that read words and word-object alignments off the decoders, and their output.
 
-Shapes: L layers, B captions, Q queries, T tokens, M masked tokens, V vocabulary, D width.
+Shapes: L layers, I images, B captions, G phrases, C cells, F features, Q queries, T tokens,
+M masked tokens, V vocabulary, D width.
 """
 
 from typing import NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from octobert.data.batches import Batch
@@ -83,8 +85,33 @@ class ContrastiveHead(nn.Module):
     def forward(self, objects: Tensor, text: Tensor) -> Tensor:
         """Return the (L, B, Q, T) cosines between objects and tokens."""
         with full_precision(objects):
-            objects = nn.functional.normalize(self.objects(objects.float()), dim=-1)
-            return objects @ nn.functional.normalize(self.text(text.float()), dim=-1).mT
+            objects = F.normalize(self.objects(objects.float()), dim=-1)
+            return objects @ F.normalize(self.text(text.float()), dim=-1).mT
+
+
+class Covers(NamedTuple):
+    """Log-probabilities over a fine grid."""
+
+    of_queries: Tensor  # (L, B, Q, F)
+    of_tokens: Tensor  # (B, T, F)
+    boxes: Tensor  # (B, F, 4) the features'
+
+
+class Presence(NamedTuple):
+    """Tokens and cells before they have met, so that any phrase can be sought in any image."""
+
+    queries: Tensor  # (B, T, D + 1) the last number is a bias
+    cells: Tensor  # (I, C, D)
+    is_real: Tensor  # (I, C)
+
+    def logits(self, phrases: Tensor) -> Tensor:
+        """Seek (B, G, T) phrases in every image, as (B, G, I). One cell that fits is enough."""
+        query = F.normalize(phrases.to(self.queries), p=1, dim=-1) @ self.queries
+        fits = (
+            torch.einsum("bgd,icd->bgic", query[..., :-1], self.cells) / self.cells.shape[-1] ** 0.5
+        )
+        best = fits.masked_fill(~self.is_real, -torch.inf).logsumexp(dim=-1)
+        return best - self.is_real.sum(dim=-1).log() + query[..., -1:]
 
 
 class Output(NamedTuple):
@@ -95,6 +122,8 @@ class Output(NamedTuple):
     token_log_probs: Tensor  # (L, B, Q, T)
     no_object_log_probs: Tensor  # (L, B, Q)
     cosines: Tensor  # (L, B, Q, T)
+    covers: Covers | None = None  # with a fine grid
+    presence: Presence | None = None  # if the model is trained for absence
 
     @classmethod
     def words_only(cls, word_logits: Tensor, ids: Tensor) -> "Output":

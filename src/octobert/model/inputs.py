@@ -1,16 +1,16 @@
 """The two unimodal encoders, each ending in the width of the joint space.
 
-Shapes: I images, B captions, C cells, T tokens, D width.
+Shapes: I images, B captions, C cells, F features, T tokens, D width.
 """
 
 import math
+from collections.abc import Sequence
 from itertools import groupby
 from typing import Any, NamedTuple, Self
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from torch.nn.utils.rnn import pad_sequence
 
 from octobert.data.batches import Batch
 from octobert.hub import load_tokenizer, load_transformer
@@ -21,6 +21,14 @@ from octobert.settings import ModelSettings, TextSettings
 CELL_STEP = 64
 
 
+class FineGrid(NamedTuple):
+    """The backbone's features one by one, before they are stacked into cells."""
+
+    states: Tensor  # (I, F, D)
+    boxes: Tensor  # (I, F, 4), zero at padding
+    cell_of: Tensor  # (I, F) the cell that each lies in
+
+
 class ImageTokens(NamedTuple):
     """Images as sequences of grid cells, row by row."""
 
@@ -28,10 +36,12 @@ class ImageTokens(NamedTuple):
     positions: Tensor  # (I, C, D)
     boxes: Tensor  # (I, C, 4) centre x, centre y, width, height, as fractions
     is_real: Tensor  # (I, C) False at padding
+    fine: FineGrid | None = None
 
     def for_captions(self, image_of: Tensor) -> "ImageTokens":
         # Unlike indexing, index_select adds up an image's gradients in a fixed order on a CPU.
-        return ImageTokens._make(part.index_select(0, image_of) for part in self)
+        fine = self.fine and FineGrid._make(part.index_select(0, image_of) for part in self.fine)
+        return ImageTokens._make([*(part.index_select(0, image_of) for part in self[:4]), fine])
 
 
 def cell_boxes(rows: int, columns: int, device: torch.device | None = None) -> Tensor:
@@ -68,7 +78,7 @@ class BoxEmbedding(nn.Module):
 class ImageEncoder(nn.Module):
     """The frozen backbone and a linear map. `stack`² neighbouring features make one cell."""
 
-    def __init__(self, settings: ModelSettings) -> None:
+    def __init__(self, settings: ModelSettings, fine_grid: bool = False) -> None:
         super().__init__()
         self.stack = settings.stack
         self.few_shapes: bool | None = None  # None: on a GPU
@@ -76,6 +86,10 @@ class ImageEncoder(nn.Module):
         self.project = nn.Linear(self.backbone.channels * self.stack**2, settings.width)
         # In a pre-norm stack nothing else would stop these states from drowning the layers' own.
         self.norm = nn.LayerNorm(settings.width) if settings.pre_norm else nn.Identity()
+        self.fine: nn.Module | None = None
+        if fine_grid:
+            project = nn.Linear(self.backbone.channels, settings.width)
+            self.fine = nn.Sequential(project, nn.LayerNorm(settings.width))
 
     def forward(self, images: list[Tensor]) -> ImageTokens:
         """Encode some images, which are pixels (bytes) or cached features (floats).
@@ -89,6 +103,7 @@ class ImageEncoder(nn.Module):
             images = self.backbone.forward_padded(images) if self.backbone.can_pad else images
         states: list[Tensor] = []
         boxes: list[Tensor] = []
+        features: list[FineGrid] = []
         for _, alike in groupby(images, key=lambda image: image.shape):
             with full_precision(images[0]):  # bfloat16 autocast refuses to stack float16
                 grids = torch.stack(list(alike))
@@ -97,13 +112,21 @@ class ImageEncoder(nn.Module):
             cells = self.norm(self.project(self._stacked(grids).float()))
             states += cells.flatten(1, 2).unbind()
             boxes += [cell_boxes(cells.shape[1], cells.shape[2], cells.device)] * len(cells)
-        padded, tiles = (pad_sequence(parts, batch_first=True) for parts in (states, boxes))
+            if self.fine:
+                features += self._unstacked(self.fine(grids.float()), cells.shape[2])
+        padded, tiles = map(_padded, (states, boxes))
         if pads:
             more = 0, 0, 0, -padded.shape[1] % CELL_STEP
             padded, tiles = F.pad(padded, more), F.pad(tiles, more)
-        return ImageTokens(
-            padded, sine_positions(tiles, padded.shape[-1]), tiles, tiles[..., 2] > 0
-        )
+        fine = FineGrid._make(map(_padded, zip(*features, strict=True))) if features else None
+        positions = sine_positions(tiles, padded.shape[-1])
+        return ImageTokens(padded, positions, tiles, tiles[..., 2] > 0, fine)
+
+    def _unstacked(self, grids: Tensor, cells_in_a_row: int) -> list[FineGrid]:
+        _, rows, columns, _ = grids.shape
+        y, x = (torch.arange(count, device=grids.device) // self.stack for count in (rows, columns))
+        places = cell_boxes(rows, columns, grids.device), (y[:, None] * cells_in_a_row + x).ravel()
+        return [FineGrid(grid, *places) for grid in grids.flatten(1, 2).unbind()]
 
     def _stacked(self, grids: Tensor) -> Tensor:
         rows, columns = (-side % self.stack for side in grids.shape[1:3])
@@ -111,6 +134,13 @@ class ImageEncoder(nn.Module):
             grids = F.pad(grids, (0, 0, 0, columns, 0, rows))
         blocks = grids.unflatten(2, (-1, self.stack)).unflatten(1, (-1, self.stack))
         return blocks.transpose(2, 3).flatten(3)
+
+
+def _padded(parts: Sequence[Tensor]) -> Tensor:
+    """Stack sequences. `pad_sequence` would copy the whole gradient once for each of them."""
+    longest = max(map(len, parts))
+    ends = ((0, 0) * (part.ndim - 1) + (0, longest - len(part)) for part in parts)
+    return torch.stack([*map(F.pad, parts, ends)])
 
 
 def freeze_text(roberta: Any, settings: TextSettings) -> Any:

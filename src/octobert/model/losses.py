@@ -1,6 +1,6 @@
 """The five losses of section 3.1, for all layers and captions at once.
 
-Shapes: L layers, B captions, Q queries, T tokens, K matched pairs.
+Shapes: L layers, B captions, Q queries, T tokens, F features, K matched pairs.
 """
 
 import torch
@@ -8,7 +8,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from octobert.data.batches import Batch
-from octobert.model.heads import Output
+from octobert.model.covers import cover_loss, shares_of
+from octobert.model.heads import Output, Presence
 from octobert.model.matching import giou_cxcywh, match, matching_cost
 from octobert.settings import LossWeights, TrainingSettings
 
@@ -37,6 +38,19 @@ def contrastive_loss(logits: Tensor, targets: Tensor, attention_mask: Tensor) ->
     return (over_tokens + info_nce(logits, dim=-2)) / 2
 
 
+def presence_loss(presence: Presence, batch: Batch) -> Tensor:
+    """Tell each boxed phrase's own image from the batch's others, which together weigh as much.
+
+    Many of those have the thing too. So the best logit is the log of how much likelier an image is
+    given the phrase: above 0 where its thing shows, and far below where it cannot be.
+    """
+    logits = presence.logits(batch.box_tokens)
+    images = logits.shape[-1]
+    own = (batch.image_of[:, None] == torch.arange(images, device=logits.device))[:, None]
+    costs = torch.where(own, F.softplus(-logits), F.softplus(logits) / max(images - 1, 1))
+    return (costs.sum(dim=-1) * batch.box_tokens.any(dim=-1)).sum()
+
+
 def count_targets(batches: list[Batch]) -> Tensor:
     """Count the masked tokens and the gold boxes in some batches."""
     tokens, boxes = sum(len(b.labels) for b in batches), sum(sum(b.box_counts) for b in batches)
@@ -46,7 +60,7 @@ def count_targets(batches: list[Batch]) -> Tensor:
 def compute_losses(
     output: Output, batch: Batch, row_of: Tensor, settings: TrainingSettings, counts: Tensor
 ) -> dict[str, Tensor]:
-    """Compute the unweighted losses. The last four are summed over the object decoder's layers.
+    """Compute the unweighted losses. The objects' are summed over the object decoder's layers.
 
     `counts` is `count_targets` of the *global* batch, so the losses of its parts add up to the loss
     of the whole. `row_of` is the word head's.
@@ -59,13 +73,23 @@ def compute_losses(
     targets = torch.zeros_like(output.cosines, dtype=torch.bool)  # (L, B, Q, T)
     targets[layer, caption, query] = batch.box_tokens[caption, box]
     similarity = output.cosines / settings.temperature
-    return {
+    losses = {
         "mlm": word_loss(output, batch, row_of, counts),
         "l1": (predicted - gold).abs().sum() / boxes,
         "giou": (1 - giou_cxcywh(predicted[:, None], gold[:, None])).sum() / boxes,
         "position": position_loss(output, targets, settings.no_object_weight) / boxes,
         "contrastive": contrastive_loss(similarity, targets, batch.attention_mask) / boxes,
     }
+    if covers := output.covers:
+        shares = shares_of(batch.boxes, covers.boxes)  # (B, G, F)
+        matched = covers.of_queries[layer, caption, query]
+        losses["cover"] = cover_loss(matched, shares[caption, box]) / boxes
+        # A token that covers its boxes is grounding, so w/o G must lose it with `position`.
+        of_tokens = cover_loss(covers.of_tokens, batch.box_tokens.mT.float() @ shares) / boxes
+        losses["position"] = losses["position"] + of_tokens
+    if output.presence:
+        losses["presence"] = presence_loss(output.presence, batch) / boxes
+    return losses
 
 
 def weighted_sum(named: dict[str, Tensor], weights: LossWeights) -> Tensor:

@@ -1,19 +1,27 @@
 """The object decoder: queries become object embeddings and boxes.
 
-Shapes: L layers, B captions, Q queries, C cells, D width, H heads.
+Shapes: L layers, B captions, Q queries, C cells, F features, D width, H heads.
 """
 
 import math
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from octobert.model.inputs import BoxEmbedding, cell_boxes
+from octobert.model.covers import FineCover
+from octobert.model.inputs import BoxEmbedding, ImageTokens, cell_boxes
 from octobert.model.layers import Memory, full_precision, stack
 from octobert.settings import ModelSettings
 
 COVER_SPREAD = 0.5
+
+
+class Objects(NamedTuple):
+    embeddings: Tensor  # (L, B, Q, D)
+    boxes: Tensor  # (L, B, Q, 4)
+    covers: Tensor | None = None  # (L, B, Q, F) log-probabilities over a fine grid
 
 
 def nearness(anchors: Tensor, cells: Tensor) -> Tensor:
@@ -40,6 +48,7 @@ class ObjectDecoder(nn.Module):
 
     When `anchored`, each query holds a box and attends around it. After every layer it picks the
     nearby cells that resemble it, and its next box is theirs plus the box head's correction.
+    With a `fine_grid` it picks among single features, and adds what they hold to its state.
     """
 
     def __init__(self, settings: ModelSettings) -> None:
@@ -59,12 +68,11 @@ class ObjectDecoder(nn.Module):
             self.anchors = nn.Parameter(_first_anchors(settings.queries).logit())
             nn.init.zeros_(last.weight)
             nn.init.zeros_(last.bias)
+        if settings.fine_grid:
+            self.fine_cover = FineCover(width)
 
-    def forward(self, memory: Memory, cells: Tensor) -> tuple[Tensor, Tensor]:
-        """Return every layer's (L, B, Q, D) object embeddings and (L, B, Q, 4) boxes.
-
-        `cells` are the boxes of the memory's first states, which are the image's.
-        """
+    def forward(self, memory: Memory, cells: ImageTokens) -> Objects:
+        """Return every layer's objects. The memory's first states are those of the `cells`."""
         queries = self.queries.expand(len(memory.states), -1, -1)
         if self.anchored:
             return self._refine(queries, memory, cells)
@@ -74,31 +82,35 @@ class ObjectDecoder(nn.Module):
             objects.append(self.norm(states))
         embeddings = torch.stack(objects)
         with full_precision(embeddings):
-            return embeddings, self.box_head(embeddings.float()).sigmoid()
+            return Objects(embeddings, self.box_head(embeddings.float()).sigmoid())
 
-    def _refine(self, states: Tensor, memory: Memory, cells: Tensor) -> tuple[Tensor, Tensor]:
+    def _refine(self, states: Tensor, memory: Memory, cells: ImageTokens) -> Objects:
         assert memory.bias is not None
-        count = cells.shape[1]
+        (_, count, width), fine = cells.states.shape, cells.fine
         # The heads range from narrow to so wide that they see the whole image.
-        spreads = torch.logspace(-2, 1, self.heads, base=2, device=cells.device).view(-1, 1, 1)
+        spreads = torch.logspace(-2, 1, self.heads, base=2, device=states.device).view(-1, 1, 1)
         anchors = self.anchors.sigmoid().expand(len(states), -1, -1)
-        objects, boxes = [], []
+        objects, boxes, covers = [], [], []
         for layer in self.layers:
-            positions, near = self.embed_box(anchors), nearness(anchors.detach(), cells)
+            positions, near = self.embed_box(anchors), nearness(anchors.detach(), cells.boxes)
             bias = F.pad(near[:, None] / spreads**2, (0, memory.states.shape[1] - count))
             states = layer(
                 states + positions, positions, memory=memory._replace(bias=bias + memory.bias)
             )
             objects.append(self.norm(states))
-            likeness = (
-                self.cover(objects[-1]) @ memory.states[:, :count].mT / states.shape[-1] ** 0.5
-            )
+            likeness = self.cover(objects[-1]) @ memory.states[:, :count].mT / width**0.5
             covering = likeness + near / COVER_SPREAD**2 + memory.bias[:, 0, :, :count]
-            with full_precision(cells):
-                rough = box_of_cells(covering.softmax(dim=-1), cells).clamp(0.03, 0.97).logit()
+            if fine:
+                cover, read = self.fine_cover(objects[-1], covering, fine)
+                covers.append(cover)
+                states = states + read
+                objects[-1] = self.norm(states)
+            weights = covers[-1].exp() if fine else covering.softmax(dim=-1)
+            with full_precision(states):
+                rough = box_of_cells(weights, (fine or cells).boxes).clamp(0.03, 0.97).logit()
                 boxes.append((rough + self.box_head(objects[-1].float())).sigmoid())
             anchors = boxes[-1].detach()
-        return torch.stack(objects), torch.stack(boxes)
+        return Objects(*(torch.stack(part) for part in (objects, boxes, covers) if part))
 
 
 def _first_anchors(count: int) -> Tensor:

@@ -3,6 +3,7 @@
 from octobert import _exports
 
 _NAMES = """
+    absence: bare_examples
     augmentation: augment_grid mask_pattern mask_tokens
     distributed: ProcessGroup choose_device describe_device
     loader: BatchLoader Group

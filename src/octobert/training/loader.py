@@ -20,9 +20,10 @@ from octobert.data.tokens import Example, Masked, Tokeniser, count_tokens
 from octobert.errors import InputError
 from octobert.features import CPU, FeatureCache, TextCache
 from octobert.settings import Profile
+from octobert.training.absence import BLANK, bare_examples, blank_pictures, no_picture
 from octobert.training.augmentation import augment_grid, mask_pattern, mask_tokens
 
-ORDER, MASKS, GRIDS = range(3)  # independent random streams
+ORDER, MASKS, GRIDS, PICTURES = range(4)  # independent random streams
 SHAPE_BUCKET = 64  # pixels
 
 
@@ -37,7 +38,10 @@ Slot = tuple[int, Group]  # a caption's index, and its group
 
 
 class BatchLoader:
-    """`loader[step]` is one process's share of that step's batch, as micro-batches."""
+    """`loader[step]` is one process's share of that step's batch, as micro-batches.
+
+    `examples` holds the captions, and then any bare phrases, of which each epoch draws a few.
+    """
 
     def __init__(
         self,
@@ -47,7 +51,7 @@ class BatchLoader:
         rank: int = 0,
         processes: int = 1,
     ) -> None:
-        self.examples, self.profile, self.features = examples, profile, features
+        self.profile, self.features = profile, features
         self.rank, self.processes = rank, processes
         self.settings = profile.training
         if not processes <= self.settings.batch_size <= len(examples):
@@ -55,8 +59,12 @@ class BatchLoader:
                 f"training.batch_size is {self.settings.batch_size}, but must lie between the "
                 f"number of processes ({processes}) and of captions ({len(examples)})"
             )
-        self.epoch_steps = len(examples) // self.settings.batch_size
         self.tokeniser = Tokeniser(profile.model)
+        wanted = round(profile.model.absence * self.settings.bare_phrases * len(examples))
+        bare = bare_examples(examples, self.tokeniser) if wanted else []
+        self.examples, self.captions = [*examples, *bare], len(examples)
+        self.phrases = min(wanted, len(bare))
+        self.epoch_steps = (self.captions + self.phrases) // self.settings.batch_size
         # Noise comes from the captions' own tokens, so it never brings in an unseen word.
         self.replacements = np.flatnonzero(count_tokens(examples, len(self.tokeniser)))
         self._epoch: tuple[int, list[list[Slot]]] = -1, []
@@ -84,7 +92,9 @@ class BatchLoader:
         rng = self.rng(ORDER, epoch)
         size, sharing = self.settings.batch_size, self.settings.captions_per_image
         by_image = defaultdict(list)
-        for index in rng.permutation(len(self.examples)).tolist():
+        order = rng.permutation(len(self.examples))
+        is_bare = order >= self.captions
+        for index in order[~is_bare | (is_bare.cumsum() <= self.phrases)].tolist():
             by_image[self.examples[index].picture.id].append(index)
         groups = [
             self._group(captions[start : start + sharing], rng)
@@ -108,7 +118,8 @@ class BatchLoader:
     def _bucket(self, slot: Slot) -> tuple[int, int, int]:
         """Sort by shape, and then by length. The sort is stable, so groups stay whole."""
         members, view = slot[1]
-        length = max(len(self.examples[index].ids) for index in members)
+        # A bare phrase borrows a caption's length, or whole batches would have no mask.
+        length = max(len(self.examples[index % self.captions].ids) for index in members)
         if view is None:
             return 0, 0, length
         return view.height // SHAPE_BUCKET, view.width // SHAPE_BUCKET, length
@@ -119,7 +130,8 @@ class BatchLoader:
         for group, members in groupby(slots, key=lambda slot: slot[1]):
             image, boxes = self._augmented(step, group)
             for index, _ in members:
-                example = replace(self.examples[index], boxes=boxes[group.members.index(index)])
+                example, moved = self.examples[index], boxes[group.members.index(index)]
+                example = replace(example, boxes=moved, box_tokens=example.box_tokens[: len(moved)])
                 items.append(self._masked(example, step, index))
                 image_of.append(len(images))
             images.append(image)
@@ -151,6 +163,8 @@ class BatchLoader:
         return mask_tokens(example, self.settings, self.tokeniser.mask_id, self.replacements, rng)
 
     def _masked(self, example: Example, step: int, index: int) -> Masked:
+        if index >= self.captions:
+            return Masked(example, example.ids, np.zeros(len(example.ids), bool))
         turn = self.profile.seed + index + step // self.epoch_steps  # a new one in each epoch
         return self.mask(example, turn, self.rng(MASKS, step, index))
 
@@ -167,6 +181,11 @@ class BatchLoader:
             crop = group.view.crop
             return read_pixels(picture, group.view), [boxes_in_crop(part, crop) for part in boxes]
         assert self.features is not None
+        rng = self.rng(PICTURES, step, group.members[0])
+        if self.profile.model.absence and rng.random() < self.settings.no_picture:
+            blank = self.features[blank_pictures()[rng.integers(len(blank_pictures()))]]
+            nothing = blank if rng.random() < BLANK else no_picture(blank.shape[-1])
+            return nothing, [part[:0] for part in boxes]
         mentions_left_or_right = any(example.mentions_left_or_right for example in examples)
         rng = self.rng(GRIDS, step, group.members[0])
         return augment_grid(

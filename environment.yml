@@ -28,7 +28,8 @@ dependencies:
   - tabulate
   - jinja2
   - latex2mathml
-  - mistune>=3
+  - myst-nb>=1.2
+  - sphinx-book-theme
   - spacy
   - spacy-model-en_core_web_sm
   - jupyterlab

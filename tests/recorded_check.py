@@ -6,29 +6,19 @@ import sys
 
 import pytest
 
-from octobert.pipeline import find_notebooks, marked
-from octobert.storage import PHOTOGRAPHS, RECORDED
+from octobert.pipeline import find_notebooks, on_request
+from octobert.storage import RECORDED
 
-NOTEBOOKS = [path for path in find_notebooks() if not marked(path, "on_request")]
+NOTEBOOKS = [path for path in find_notebooks() if not on_request(path)]
 
 
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
-def test_a_notebook_alone_gives_the_committed_tables(path, tmp_path):
-    command = [sys.executable, "-m", "papermill", path, tmp_path / path.name]
-    if marked(path, "recorded"):  # its outputs must equal the committed ones
-        command[2:] = [
-            "pytest",
-            "-qx",
-            "-pno:cacheprovider",
-            "--nbval-current-env",
-            "--nbval",
-            path,
-        ]
-    variables = os.environ | {"OCTOBERT_PROFILE": PHOTOGRAPHS, "OCTOBERT_OUT": str(tmp_path)}
+def test_a_notebook_alone_gives_its_outputs_and_the_committed_tables(path, tmp_path):
+    options = ["-qx", "-pno:cacheprovider", "--nbval-current-env", "--nbval"]
+    command = [sys.executable, "-m", "pytest", *options, path]
+    variables = os.environ | {"OCTOBERT_OUT": str(tmp_path)}
+    variables.pop("OCTOBERT_PROFILE", None)  # as it opens
     done = subprocess.run(command, env=variables, capture_output=True, text=True)
-    if path.stem == "02_model":
-        assert done.returncode == 1 and "Give --data" in done.stderr, done.stderr
-        return
     assert done.returncode == 0, done.stdout + done.stderr
     for table in tmp_path.glob("figures/*.md"):
         ours, committed = (

@@ -44,8 +44,7 @@ def test_the_published_effects_follow_from_the_papers_tables():
     one = published("table_1").query("split == 'seen'").set_index("model")
     three = published("table_3").set_index(["model", "steps"])["log_g_ppl_all"]
     six = published("table_6").set_index(["model", "shots", "split"])["log_g_ppl_all"]
-    seven = published("table_7").query("shots > 0")
-    seven = seven.pivot(index=["word", "shots"], columns="model", values="log_g_ppl_all")
+    unseen = published("table_1").query("split == 'unseen'").set_index("model")
     alone, vote, near = (published(f"naming_table_{n}").set_index("model") for n in (1, 2, 3))
     new = published("naming_table_4").set_index(["split", "model"])
 
@@ -65,7 +64,8 @@ def test_the_published_effects_follow_from_the_papers_tables():
             "few-shots-suffice": six[ours, 8, "unseen"] - six[ours, 32, "unseen"],
             "old-words-kept": six[ours, 8, "seen"] - six[ours, 0, "seen"],
             "forgetting-is-large": six[ours, 8, "seen"] - six[ours, 0, "seen"],
-            "better-one-class": round((seven[ours] < seven["without-g-ft"]).mean(), 3),
+            "unseen-lead": lead(unseen, ours, "without-g-ft", "iou_all"),
+            "sim-wap-plurals": lead(new.loc["plurals"], "sim-wap", "transfer", "full@5"),
             "projected-wac-zero-shot": lead(new, ("random", "wac-top5"), rivals[1], "full@5"),
             "better-pupil": six[ours, 8, "unseen"] - six["without-g-ft", 8, "unseen"],
             "wac-names-best": lead(alone, "wac", "sim-wap", "hit@1"),
@@ -76,6 +76,27 @@ def test_the_published_effects_follow_from_the_papers_tables():
             "transfer-hypernyms": lead(new.loc["hypernyms"], "transfer", "sim-wap", "disjoint@1"),
         }
     )
+
+
+@pytest.mark.parametrize(
+    ("claim", "low", "high", "size"),
+    [
+        ("grounding-locates", -0.1, 0.1, "larger"),  # the paper has 0.188
+        ("grounding-locates", 0.1, 0.2, "inside"),
+        ("grounding-locates", 0.2, 0.3, "smaller"),
+        ("shots-teach", -8, 1, "larger"),  # the paper has -8.49
+        ("shots-teach", -12, -9, "smaller"),
+    ],
+)
+def test_the_paper_s_effect_is_placed_along_its_own_sign(claim, low, high, size):
+    card = scorecard(effects((claim, "a", 0, (low + high) / 2, low, high)))
+    assert card["paper_effect_is"].dropna().to_dict() == {claim: size}
+
+
+def test_every_claim_has_a_recorded_row():
+    assert set(pd.read_csv(ROOT / "figures/flickr-cpu/claims.csv")["claim"]) == {
+        *read_claims().index
+    }
 
 
 def test_every_test_passes_on_the_papers_own_number():

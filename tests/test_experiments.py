@@ -14,7 +14,10 @@ from octobert.model import Backbone
 from octobert.storage import ROOT
 
 
-def test_the_example_in_the_docs_gets_rows_and_differences_over_two_seeds(new_study, tmp_path):
+def test_the_example_in_the_docs_gets_rows_and_differences_over_two_seeds(
+    new_study, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("octobert.reproduce.write_report", lambda *_: None)
     page = (ROOT / "docs" / "experiments.md").read_text()
     for name in ("mine.py", "mine.yml"):
         (text,) = re.findall(rf"(?s)```\w+\n(# {name}\n.*?)```", page)

@@ -18,7 +18,7 @@ from octobert.storage import ROOT
 def site(tmp_path_factory):
     """The wheel is built from a copy, so that no `build/` is left in the checkout."""
     work = tmp_path_factory.mktemp("wheel")
-    for name in ("src", "notebooks", "params", "figures"):
+    for name in ("src", "notebooks", "params", "figures", "docs"):
         shutil.copytree(ROOT / name, work / name, ignore=shutil.ignore_patterns("*.egg-info"))
     for name in ("pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(ROOT / name, work)
@@ -37,19 +37,20 @@ def octobert(site, folder, *arguments, **variables):
 
 def test_the_wheel_holds_every_module_notebook_and_profile(site):
     def files(folder):
-        kinds = (".py", ".ipynb", ".yml", ".csv", ".md", ".jpg", ".safetensors")
+        kinds = (".py", ".ipynb", ".yml", ".csv", ".md", ".jpg", ".jsonl", ".css", ".safetensors")
         return {p.relative_to(folder) for p in folder.rglob("[!.]*") if p.suffix in kinds}
 
     assert files(ROOT / "src" / "octobert") <= files(site / "octobert")
     assert files(ROOT / "params") == files(site / "octobert" / "params")
     assert len([*site.glob("octobert/notebooks/*.ipynb")]) == len([*ROOT.glob("notebooks/*.ipynb")])
-    assert SHIPPED.stat().st_size < 25e6
+    assert SHIPPED.stat().st_size < 40e6
 
 
 def test_it_reproduces_into_the_callers_folder(site, tmp_path):
     done = octobert(site, tmp_path, "reproduce", "--profile", "smoke", "--only", "00")
     assert done.returncode == 0, done.stderr
     assert (tmp_path / "runs" / "smoke" / "figures" / "table_5.csv").exists()
+    assert (tmp_path / "runs" / "smoke" / "report" / "docs" / "glossary.html").exists()
 
 
 def test_it_recomputes_the_recorded_study_with_no_data_and_no_network(site, tmp_path):

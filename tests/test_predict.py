@@ -12,14 +12,14 @@ from octobert import InputError, load_model, save_model
 from octobert.cli import main
 from octobert.learn import learn
 from octobert.metrics import evaluate, locate, predict_masks
-from octobert.model import octobert
+from octobert.model import selection
 from octobert.predict import predict, predict_items, sample_photograph
 from octobert.widget import try_it
 
 
 @pytest.fixture
 def model(smoke, monkeypatch):
-    monkeypatch.setattr(octobert, "MIN_ON_MASK", 0)  # so that an untrained model gives boxes
+    monkeypatch.setattr(selection, "MIN_ON_MASK", 0)  # so that an untrained model gives boxes
     return fresh_model(smoke)
 
 
@@ -85,9 +85,13 @@ def test_the_widget_answers_an_upload_and_shows_errors_as_text(smoke, model, mon
     assert sample.startswith(b"\x89PNG") and "100 MB" in message.value
     upload.set_state({"value": [file]})  # as the browser sends it
     assert bytes(picture.value) != sample and "about a.png.<br>" in message.value
-    monkeypatch.setattr(octobert, "MIN_ON_MASK", 1)
+    monkeypatch.setattr(selection, "MIN_ON_MASK", 1)
     text.value = "A <mask>."
     assert "no box" in message.value
+    monkeypatch.setattr("octobert.widget.MAX_MB", 0)
+    text.value = "The <mask>."
+    assert "a.png has 0 MB, over the 0 allowed" in message.value
+    monkeypatch.undo()
     text.value = "No gap."
     assert "exactly one &lt;mask&gt;" in message.value
 

@@ -105,3 +105,12 @@ def test_the_authors_file_may_come_from_a_spreadsheet_and_a_bad_row_is_named(tmp
     path.write_text(top + "25\n")
     with pytest.raises(InputError, match="theirs.csv, line 5: 25 is not between 0 and 1"):
         read_authors_words(path)
+
+
+def test_a_corrected_interval_leaves_out_zero_just_if_the_corrected_test_passes():
+    notebook, rng = load_notebook("07"), np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(80, 8)), columns=list(notebook.PREDICTORS))
+    scores = {name: 0.25 * table.sum(axis=1) + rng.normal(size=80) for name in "abc"}
+    tests = notebook.regress(table, {"octobert": scores}, "abc")
+    assert ((tests["p"] < 0.05) & (tests["p_holm"] > 0.05)).any()
+    assert (tests["low"] * tests["high"] > 0).equals(tests["p_holm"] < 0.05)

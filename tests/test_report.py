@@ -9,6 +9,7 @@ from octobert.report import (
     compare,
     format_score,
     in_brief,
+    in_words,
     notebook,
     publish_results,
     save_csv,
@@ -102,6 +103,13 @@ def test_a_verdict_knows_which_way_is_better(monkeypatch):
     assert [text.split("**")[1] for text in said] == ["Yes", "No, the reverse", "Not shown"] * 2
 
 
+def test_an_effect_in_words_knows_which_way_is_better():
+    up, level = (pd.Series({"value": 0.2, "low": low, "high": 0.5}) for low in (0.1, -0.1))
+    assert in_words(up, "iou_all") == "better by 20.0 points of All-IoU"
+    assert in_words(up, "log_ppl") == "worse by 0.20 nats of log PPL"
+    assert in_words(level, "hr@1") == "not clearly different (+20.0 points of HR@1)"
+
+
 def test_a_comparison_names_its_seeds_and_uses_only_those_of_both(monkeypatch):
     said = []
     monkeypatch.setattr(notebook, "say", said.append)
@@ -111,7 +119,7 @@ def test_a_comparison_names_its_seeds_and_uses_only_those_of_both(monkeypatch):
     compare("?", three, three, "log_ppl")
     compare("?", good, bad, "log_ppl")
     assert [text.rpartition("]")[2] for text in said] == [
-        ", in 1 of 3 seeds.",
+        ", in the one seed that both have.",
         ", over 3 seeds.",
         ".",
     ]

@@ -37,13 +37,20 @@ def test_reproduce_runs_a_notebook_and_publishing_cleans_it(tmp_path, capsys):
     assert main(["reproduce", "--json", "--only", "01", *arguments]) == 0
     printed = json.loads(capsys.readouterr().out)
     assert printed == {"figures": str(out / "figures"), "report": str(out / "report/index.html")}
-    assert "data:image/png" in (out / "report" / "01_curation.html").read_text()
+    assert "_images/" in (out / "report" / "01_curation.html").read_text()
     settings = json.loads((out / "figures" / "run.json").read_text())["settings"]
     assert (settings["seed"], settings["predictors"]["ratings"]) == (7, "mine.csv")
     assert pd.read_csv(out / "figures" / "gova_words.csv")["shots"].max() == 3
 
     (tmp_path / "notebooks").mkdir()
     publish_results(Study("demo", out=out), [], list(out.glob("notebooks/*")), root=tmp_path)
+    assert not list(tmp_path.glob("notebooks/*"))  # its outputs are those of its default profile
+    publish_results(
+        Study("flickr-cpu", out=out, recorded=True),
+        [],
+        list(out.glob("notebooks/*")),
+        root=tmp_path,
+    )
     text = (tmp_path / "notebooks" / "01_curation.ipynb").read_text()
     nbformat.validate(nbformat.reads(text, 4))
     assert "image/png" in text
@@ -64,6 +71,7 @@ def test_a_notebook_whose_last_runs_are_not_recorded_publishes_its_first_figures
     tmp_path, monkeypatch, capsys
 ):
     monkeypatch.setattr("octobert.pipeline.notebooks.FOLDER", tmp_path / "notebooks")
+    monkeypatch.setattr(reproduce, "write_report", lambda *_: None)
     monkeypatch.setattr(reproduce, "publish_results", partial(publish_results, root=tmp_path))
     (folder := tmp_path / "notebooks").mkdir()
     stops = "from octobert.errors import NotRecorded\nraise NotRecorded('No such run.')"

@@ -2,12 +2,16 @@
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from octobert import load_model
 from octobert.data import picture_of
 from octobert.learn import learn
 from octobert.metrics import iou_all
 from octobert.predict import predict
+from octobert.storage import ROOT
+
+CAMERA = ROOT / "params" / "photographs" / "camera.jpg"
 
 
 @pytest.fixture(scope="module")
@@ -52,3 +56,18 @@ def test_an_invented_synonym_turns_up_where_it_belongs(flickr, model):
 
     assert rate(["bike"], 10) >= 0.5
     assert rate(["dog", "shirt", "woman", "water", "red"], 3) < 0.1
+
+
+@pytest.mark.parametrize("caption", ["{}", "A man stands on the grass with {}."])
+def test_it_says_that_an_absent_thing_is_not_there(model, caption):
+    def found(phrase):
+        return bool(predict(model, CAMERA, caption.format(phrase), phrase=phrase).boxes)
+
+    assert found("a camera") and not found("a dog")
+
+
+@pytest.mark.parametrize("colour", ["white", "teal"])
+def test_a_blank_picture_has_no_thing_but_a_gap_still_gets_a_box(model, colour):
+    blank = Image.new("RGB", (320, 240), colour)
+    assert not any(predict(model, blank, thing, phrase=thing).boxes for thing in ("a man", "snow"))
+    assert predict(model, blank, "A <mask> runs.").boxes

@@ -22,15 +22,14 @@ from octobert.model.backbone import check_backbone
 from octobert.models import locate_model
 from octobert.naming.referit import read_referit
 from octobert.pipeline.execution import execute
-from octobert.pipeline.notebooks import find_notebooks, marked, notebook_key
+from octobert.pipeline.notebooks import find_notebooks, notebook_key, on_request
 from octobert.pipeline.profiles import map_leaves, without_folder
 from octobert.pipeline.runs import check_duration
 from octobert.pipeline.study import Study
 from octobert.pipeline.variants import BUILT_IN, check_variants
 from octobert.record import record_side_by_side
-from octobert.report.pages import write_report
+from octobert.report.book import write_report
 from octobert.report.publishing import publish_results
-from octobert.report.verdicts import scorecards
 from octobert.settings import BLOBS
 from octobert.storage import INSTALLED, claim_folder, current_commit, lock, write_text
 from octobert.training.distributed import describe_device
@@ -51,7 +50,8 @@ def reproduce(study: Study, only: Sequence[str] = (), publish: bool = False) -> 
     """
     if publish and INSTALLED:
         raise InputError("--publish updates a checkout's files, and this is an installed package")
-    notebooks = [path for path in find_notebooks(only) if only or not marked(path, "on_request")]
+    notebooks = [path for path in find_notebooks(only) if only or not on_request(path)]
+    notebooks.sort(key=lambda path: "claims" in path.stem)  # last, as it judges all the others
     study = study.changed({"seed": min(study.profile.seeds, default=study.profile.seed)})
     claim_folder(study.out)
     _check_inputs(study, trains=not (only or study.profile.checkpoint))
@@ -111,10 +111,9 @@ def _conclude(study: Study) -> None:
     trained = {run.variant: run.log()["seconds"].iloc[-1] for run in runs if run.finished}
     record["training_seconds"] = {variant: round(took) for variant, took in trained.items()}
     write_text(study.figures / "run.json", json.dumps(record, indent=1) + "\n")
-    about = f"This report is of the profile {study.profile.name}, on {study.source}."
-    about += "" if study.live else " It was computed from recorded outcomes, with no training."
-    *_, verdicts = scorecards(study).values()
-    write_report([*seconds], study.figures, study.out / "report", about, verdicts)
+    about = f"These results are of the profile {study.profile.name}, on {study.source}."
+    about += "" if study.live else " They were computed from recorded outcomes, with no training."
+    write_report([*seconds], study.figures, study.out / "report", about)
 
 
 def _check_inputs(study: Study, trains: bool) -> None:

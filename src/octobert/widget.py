@@ -4,16 +4,17 @@ from html import escape
 
 import ipywidgets as widgets
 
-from octobert.errors import OctobertError
+from octobert.errors import InputError, OctobertError
 from octobert.model.base import Model
 from octobert.predict import predict, sample_photograph
 
-INSTRUCTIONS = """Write a caption with one <code>&lt;mask&gt;</code> and press Enter, or choose a
-photograph of your own. The limit is 100 MB under <code>./run lab</code>, and 10 MB under a Jupyter
-with its default settings. A larger file never arrives: run this cell again."""
+MAX_MB = 100
+INSTRUCTIONS = f"""Write a caption with one <code>&lt;mask&gt;</code> and press Enter, or choose a
+photograph of your own, of up to {MAX_MB} MB. If nothing happens, Jupyter has dropped the file: it
+takes only 10 MB unless <code>./run lab</code> starts it. Then run this cell again."""
 
 
-def try_it(model: Model, caption: str = "A person wearing a <mask>.") -> widgets.VBox:
+def try_it(model: Model, caption: str = "A woman in a white <mask>.") -> widgets.VBox:
     """Choose a file or edit the caption, and the answer follows. Nothing is saved."""
     upload = widgets.FileUpload(accept="image/*", description="Photograph")
     text = widgets.Text(caption, continuous_update=False, layout={"width": "32em"})
@@ -24,6 +25,8 @@ def try_it(model: Model, caption: str = "A person wearing a <mask>.") -> widgets
         image = upload.value[0]["content"].tobytes() if upload.value else sample_photograph()
         name = upload.value[0]["name"] if upload.value else "the sample, a portrait of Grace Hopper"
         try:
+            if isinstance(image, bytes) and len(image) > MAX_MB * 10**6:
+                raise InputError(f"{name} has {len(image) / 1e6:.0f} MB, over the {MAX_MB} allowed")
             answer = predict(model, image, text.value)
         except OctobertError as error:
             message.value, picture.layout.display = escape(str(error)), "none"

@@ -8,7 +8,7 @@ _NAMES = """
     intervals: seed_interval shared_seeds
     learner: teachable
     measuring: Task experiment list_tests per_test save_predictions
-    notebooks: code_cells find_notebooks load_notebook marked planned_tasks
+    notebooks: code_cells find_notebooks load_notebook on_request planned_tasks
     outcomes: origin_of outcome_file
     profiles: parse_assignments profile_file
     runs: check_duration

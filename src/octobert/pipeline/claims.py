@@ -61,7 +61,8 @@ def scorecard(effects: pd.DataFrame) -> pd.DataFrame:
     """Give every claim its mean effect over the `seeds`, its interval and its `verdict`.
 
     Seeds that were run one by one must all agree: the interval spans theirs. A claim that was not
-    measured has 0 seeds.
+    measured has 0 seeds. `paper_effect_is` says if the paper's lies `inside` the interval, or is
+    `larger` or `smaller` than all of it, along its own sign.
     """
     if (mixed := effects.groupby("claim")["settings"].nunique() > 1).any():
         raise InputError(f"{mixed.idxmax()}: its seeds were measured under different settings")
@@ -78,6 +79,10 @@ def scorecard(effects: pd.DataFrame) -> pd.DataFrame:
     )
     verdicts = map(judge, card["low"], card["high"], card["direction"], card["threshold"])
     card = card.assign(seeds=card["seeds"].fillna(0).astype(int), verdict=list(verdicts))
+    theirs = card["published_effect"]
+    size = ((theirs > card["high"]) == (theirs > 0)).map({True: "larger", False: "smaller"})
+    size = size.mask(theirs.between(card["low"], card["high"]), "inside")
+    card["paper_effect_is"] = size.where(theirs.notna() & card["low"].notna())
     card.loc[card["seeds"] == 0, "verdict"] = "not measured"
     card.loc[card["not_testable"].notna(), "verdict"] = "not testable here"
     return card

@@ -35,9 +35,9 @@ def find_notebooks(names: Sequence[str] = ()) -> list[Path]:
     return [path for path in known if known[path] & wanted or not wanted]
 
 
-def marked(notebook: Path, mark: str) -> bool:
-    """Say whether it is `on_request`, as it makes no result, or shows the `recorded` study."""
-    return json.loads(notebook.read_bytes())["metadata"].get("octobert", {}).get(mark, False)
+def on_request(notebook: Path) -> bool:
+    """Say whether it runs only when it is named, as it makes none of the study's results."""
+    return "on_request" in json.loads(notebook.read_bytes())["metadata"].get("octobert", {})
 
 
 def code_cells(notebook: Path, *tags: str) -> list[str]:

@@ -122,6 +122,7 @@ def draw_answer(answer: Any) -> Figure:
     figure.suptitle(wrapped(answer.caption, 70), size=11, parse_math=False)
     if not answer.words:
         bars.set_axis_off()
+        bars.text(0, 0.5, "" if answer.boxes else "Not found", size=11)
         draw_boxes(axes, answer.boxes, PREDICTED_BOX, answer.phrase)
         return figure
     words, probs = zip(*answer.words[:10], strict=True)

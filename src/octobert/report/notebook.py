@@ -9,19 +9,26 @@ from typing import Any
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+import yaml
 from IPython import get_ipython
 from IPython.display import HTML, Markdown, display
 from matplotlib.figure import Figure
 
+from octobert.data.held_out import read_splits
 from octobert.data.readers.corpus import GENERATED
+from octobert.data.records import Caption
 from octobert.errors import InputError
+from octobert.model.base import Model
+from octobert.models import load_model
 from octobert.pipeline.intervals import estimate, shared_seeds
 from octobert.pipeline.study import Study
 from octobert.report.figures import plain_log_ticks, use_style
-from octobert.report.tables import HEADINGS, format_score, save_table, with_method
-from octobert.storage import claim_folder
+from octobert.report.tables import HEADINGS, format_score, plain, save_table, with_method
+from octobert.storage import ROOT, claim_folder, read_text
 
 PARAMETERS = ("profile", "data", "out", "seed", "overrides")
+SAMPLE_CORPUS = ROOT / "params" / "photographs" / "captions.jsonl"
+SAMPLES = "public-domain photographs, with model-labelled boxes"
 
 
 def start(
@@ -40,8 +47,8 @@ def start(
     claim_folder(study.out)
     if not study.live:
         say(
-            "**Recorded outcomes.** This reads what our runs measured on photographs, and trains "
-            f'nothing. `profile = "{study.profile.name}"` above, with no `data`, recomputes it.'
+            "**Recorded outcomes.** The results below are computed from what our runs on "
+            "photographs measured. Give `data`, or another `profile`, to train anew."
         )
     use_style(study.profile.variants)
     return study
@@ -55,6 +62,20 @@ def check_parameters(cells: Iterable[str]) -> None:
                 name = node.targets[0].id if isinstance(node, ast.Assign) else None  # type: ignore[attr-defined]
                 if name and name not in PARAMETERS:
                     raise InputError(f"No parameter {name!r}. They are {', '.join(PARAMETERS)}.")
+
+
+def sample_captions() -> list[Caption]:
+    """Read the captions and boxes of the four photographs that come with the package."""
+    return read_splits(SAMPLE_CORPUS)["test"]
+
+
+def shipped_model() -> Model | None:
+    """Load the shipped model, or say why not. The recorded results must not wait for a network."""
+    try:
+        return load_model()
+    except InputError as error:
+        say(f"**The examples with the shipped model are left out.** {plain(str(error))}")
+        return None
 
 
 def say(text: str) -> None:
@@ -76,7 +97,7 @@ def compare(question: str, a: pd.DataFrame, b: pd.DataFrame, metric: str) -> pd.
     either = len({*a["seed"], *b["seed"]})
     a, b = shared_seeds(a, b)
     columns, both = [metric] if metric in a else [], a["seed"].nunique()
-    seeds = f", in {both} of {either} seeds" if both < either else f", over {both} seeds"
+    seeds = f", over {both} seeds" if both > 1 else ", in the one seed that both have"
     difference = estimate(a, b, columns).loc[metric].rename(both)
     gain = -difference if metric.startswith("log") else difference
     ours, theirs = (format_score(estimate(x, None, columns)["value"], metric) for x in (a, b))
@@ -88,47 +109,64 @@ def compare(question: str, a: pd.DataFrame, b: pd.DataFrame, metric: str) -> pd.
     return difference
 
 
+def in_words(effect: pd.Series, metric: str) -> str:
+    """Word what `compare` returned, as in "better by 2.4 points of All-IoU"."""
+    is_log = metric.startswith("log")
+    size = f"{effect['value']:+z.2f} nats" if is_log else f"{100 * effect['value']:+z.1f} points"
+    size += f" of {HEADINGS.get(metric, metric)}"
+    side = {"Yes": "better", "No, the reverse": "worse"}.get(verdict(-effect if is_log else effect))
+    return f"{side} by {size[1:]}" if side else f"not clearly different ({size})"
+
+
 def show_code(*functions: Callable[..., Any]) -> None:
     """Display the very code that ran."""
     say("```python\n" + "\n\n".join(map(inspect.getsource, functions)) + "```")
 
 
-def check(answer: Any, expected: Any) -> None:
-    """Mark an exercise. A wrong answer is an error, and None has not been tried."""
+def check(answer: Any, exercise: str) -> None:
+    """Mark an exercise, by its line in `notebooks/checks.yml`. None has not been tried."""
     if answer is None:
         print("Not answered yet.")
         return
+    pair = yaml.safe_load(read_text(ROOT / "notebooks" / "checks.yml"))[exercise]
+    answer, expected = eval(pair, inspect.stack(0)[1].frame.f_globals | {"answer": answer})
     numeric = all(np.asarray(side).dtype.kind in "fiub" for side in (answer, expected))
     same = np.shape(answer) == np.shape(expected) and (
         np.allclose(answer, expected, atol=2e-3) if numeric else np.array_equal(answer, expected)
     )
-    assert same, f"Not yet: you have {answer!r}."
+    assert same, "Not yet. The solution is folded below."
     print("Right.")
 
 
 def show_table(study: Study, name: str, numbers: pd.DataFrame, text: pd.DataFrame) -> None:
     """Save a table in its three formats, and display the readable one."""
     save_table(numbers, text, study.figures, name)
-    display_table(with_method(numbers, text))
+    display_table(with_method(numbers, text), name)
 
 
-def display_table(text: pd.DataFrame) -> None:
-    """Display every row and every cell in full, without the index."""
+def display_table(text: pd.DataFrame, saved: str = "") -> None:
+    """Display every row and cell in full. The book puts the files named `saved` under it."""
     with pd.option_context("display.max_colwidth", None):
         html = with_method(pd.DataFrame(), text).to_html(index=False, border=0, na_rep="")
+    html = html.replace("<table", f'<table data-saved="{saved}"', 1) if saved else html
     display(HTML(html.replace("$", "<span>$</span>")))  # two of them would make an equation
 
 
 def show(
-    study: Study, figure: Figure, name: str = "", pictures: bool = False, source: str = ""
+    study: Study,
+    figure: Figure,
+    name: str = "",
+    pictures: bool = False,
+    source: str = "",
+    note: str = "",
 ) -> None:
-    """Mark a figure with its profile and data, and display it. With a `name`, save it too.
+    """Mark a figure with its profile and data, or a `note`, and display it. A `name` saves it.
 
     A figure with `pictures` or captions of a real corpus goes to `private/`, which is never
     published: they are not ours to share.
     """
     source = source or study.source
-    note = f"profile {study.profile.name}, {source}" + ", recorded" * (not study.live)
+    note = note or f"profile {study.profile.name}, {source}" + ", recorded" * (not study.live)
     plain_log_ticks(figure)
     figure.draw_without_rendering()
     figure.set_layout_engine("none")  # the note goes below all that is drawn, which must stay put

@@ -11,8 +11,9 @@ import nbformat
 
 from octobert.errors import InputError
 from octobert.pipeline.claims import EFFECTS, add_effects, read_effects
-from octobert.pipeline.notebooks import find_notebooks, marked
+from octobert.pipeline.notebooks import find_notebooks, on_request
 from octobert.pipeline.study import Study
+from octobert.report.links import DOCS, write_linked
 from octobert.storage import ROOT, read_text, write_text
 
 SAME_STUDY = ("world", "gova", "model", "training")
@@ -22,7 +23,7 @@ BY_STAGE = ("notebook_seconds", "notebook_commits", "notebook_devices", "trainin
 def publish_results(
     study: Study, results: Sequence[Path], executed: Sequence[Path], root: Path = ROOT
 ) -> None:
-    """Publish tables, figures, and the executed notebooks of `demo` or of the recorded study.
+    """Publish tables, figures, and the executed notebooks if this is their default study.
 
     Effects and running times join those that earlier stages published. A seed other than 0 adds
     only its effects.
@@ -40,7 +41,7 @@ def publish_results(
             shutil.copy(path, target)
     demo = study.profile.name == "demo" and not (study.data or study.profile.naming.referit)
     for path in executed if demo or not study.live else ():
-        if marked(path, "recorded") != demo:
+        if on_request(path) == demo:
             nbformat.write(for_readers(nbformat.read(path, 4)), root / "notebooks" / path.name)
 
 
@@ -66,9 +67,10 @@ def for_readers(notebook: Any) -> Any:
     """Drop progress bars, timings and papermill's injected cell, which would override CI's."""
     for name in ("papermill", "widgets", "key"):  # a widget needs a running kernel
         notebook.metadata.pop(name, None)
-    notebook.cells = [c for c in notebook.cells if "injected-parameters" not in c.metadata["tags"]]
     for cell in notebook.cells:
-        cell.metadata = {"tags": cell.metadata["tags"]} if cell.metadata["tags"] else {}
+        cell.metadata = {"tags": cell.metadata["tags"]} if cell.metadata.get("tags") else {}
+    injected = {"tags": ["injected-parameters"]}
+    notebook.cells = [cell for cell in notebook.cells if cell.metadata != injected]
     code = [cell for cell in notebook.cells if cell.cell_type == "code"]
     for count, cell in enumerate(code, start=1):
         cell.outputs = [output for output in cell.outputs if output.get("name") != "stderr"]
@@ -82,21 +84,19 @@ def for_readers(notebook: Any) -> Any:
 
 
 def copy_notebooks(folder: str | Path, solutions: bool = False) -> list[Path]:
-    """Copy every notebook into a folder, or none if one of their names is taken there."""
-    sources = find_notebooks()
-    targets = [Path(folder).expanduser() / source.name for source in sources]
-    if taken := [path for path in targets if path.exists() or path.is_symlink()]:
+    """Copy every notebook and the docs into a folder, or none if one of their names is taken."""
+    sources, folder = find_notebooks(), Path(folder).expanduser()
+    targets = [folder / source.name for source in sources]
+    if taken := [path for path in [*targets, folder / DOCS] if path.exists() or path.is_symlink()]:
         raise InputError(
             f"{taken[0]}: is there already, so nothing was copied. Give another folder."
         )
     try:
-        targets[0].parent.mkdir(parents=True, exist_ok=True)
+        folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(f"{folder}: cannot write there ({error.strerror})") from error
-    for source, target in zip(sources, targets, strict=True):
-        notebook = nbformat.read(source, 4)
-        with target.open("x", encoding="utf-8") as file:
-            nbformat.write(_solved(notebook) if solutions else notebook, file)
+    read = {source.name: nbformat.read(source, 4) for source in sources}
+    write_linked({name: _solved(n) if solutions else n for name, n in read.items()}, folder)
     return targets
 
 

@@ -76,6 +76,7 @@ def claims_table(cards: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
     text = {"Claim": claims["statement"]}
     text |= {name: card.apply(cell, axis=1) for name, card in cards.items()}
     text["The paper"] = claims.apply(format_effect, axis=1, name="published_effect")
+    text["The paper's effect is"] = claims["paper_effect_is"].fillna("")
     text["Unit"] = claims["unit"]
     notes = claims["not_testable"].fillna("") + claims["protocol_change"].fillna("")
     return pd.DataFrame(text | ({"Note": notes} if notes.any() else {}))

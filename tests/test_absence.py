@@ -9,6 +9,7 @@ import torch
 from conftest import fresh_model
 from PIL import Image
 
+from octobert import Lesson, first_pairs, teach
 from octobert import predict as predicting
 from octobert.data import Caption, Phrase, Picture
 from octobert.model import Presence, count_targets, presence_loss
@@ -75,3 +76,11 @@ def test_a_phrase_may_be_absent_but_a_gap_never_is(new_study, monkeypatch, least
     model, image = fresh_model(new_study(SHIPPED)), Image.new("RGB", (9, 9))
     assert bool(predicting.predict(model, image, "Near a dog.", phrase="a dog").boxes) == found
     assert predicting.predict(model, image, "Near a <mask>.").boxes
+
+
+def test_such_a_model_takes_a_lesson_with_no_boxes(new_study):
+    study = new_study(SHIPPED)
+    model, pairs = fresh_model(study), first_pairs(study.gova.shots, study.gova.unseen, 1)
+    taught = teach(model, Lesson(pairs, 2, 1e-3, 0.5), study.profile, study.features)
+    assert all(p.isfinite().all() for p in taught.parameters())
+    assert not torch.equal(taught.word_head.output.bias, model.word_head.output.bias)

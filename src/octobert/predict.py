@@ -22,13 +22,14 @@ from octobert.errors import InputError, located
 from octobert.few_shot.head import TeachableHead
 from octobert.metrics.evaluation import run_model, word_outcome
 from octobert.model.base import Model
+from octobert.model.heads import Output
 from octobert.questions import Question, Trial, read_trials
 from octobert.questions import sample_photograph as sample_photograph
 from octobert.training.absence import bare_caption, no_picture
 
 NEVER_MET = "was never trained on, and has not been taught"
 NO_PICTURE, BATCH = Picture("(none)", None, 1, 1, "test"), 64
-MIN_PRESENCE = 0.5  # docs/departures.md says how it was chosen
+MIN_PRESENCE = 0.4  # docs/departures.md says how it was chosen
 
 
 class WordScore(NamedTuple):
@@ -162,12 +163,8 @@ def _answer(
             answer = Answer(
                 words, [], question.image, question.caption, [], scored, question.phrase
             )
-            presence = 1.0
-            if question.phrase and output.presence:  # the last input is the phrase alone
-                bare = row_of[_input(others[-1])]
-                phrases = torch.zeros_like(batch.attention_mask)[:, None]
-                phrases[bare, 0, _positions(others[-1])] = True
-                presence = float(output.presence.logits(phrases)[bare].sigmoid())
+            bare = others[0] if question.phrase and others else None
+            presence = _presence(output, row_of[_input(bare)], bare) if bare else 1
             if picture is not NO_PICTURE and presence >= MIN_PRESENCE:
                 place = output, row, _positions(item)
                 answer.boxes.extend(map(picture.to_pixels, model.boxes_at(*place) or []))
@@ -183,6 +180,15 @@ def _input(item: Masked) -> tuple[bytes, bytes]:
 
 def _positions(item: Masked) -> Tensor:
     return torch.from_numpy(item.is_masked.nonzero()[0])
+
+
+def _presence(output: Output, row: int, bare: Masked) -> float:
+    """Return the probability that the thing of a phrase alone is in the one picture."""
+    if output.presence is None:
+        return 1
+    phrases = torch.zeros(output.presence.queries.shape[:2])[:, None]
+    phrases[row, 0, _positions(bare)] = 1
+    return float(output.presence.logits(phrases)[row].sigmoid())
 
 
 def _features(model: Any, picture: Picture) -> Tensor:

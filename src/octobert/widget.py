@@ -14,7 +14,7 @@ photograph of your own, of up to {MAX_MB} MB. If nothing happens, Jupyter has dr
 takes only 10 MB unless <code>./run lab</code> starts it. Then run this cell again."""
 
 
-def try_it(model: Model, caption: str = "A woman in a white <mask>.") -> widgets.VBox:
+def try_it(model: Model, caption: str = "A woman with a white <mask> on her head.") -> widgets.VBox:
     """Choose a file or edit the caption, and the answer follows. Nothing is saved."""
     upload = widgets.FileUpload(accept="image/*", description="Photograph")
     text = widgets.Text(caption, continuous_update=False, layout={"width": "32em"})

@@ -37,8 +37,8 @@ def select_queries(output: Output, row: int, masked: Tensor, rule: BoxRule = "pa
         pointing = (output.token_log_probs[-1, row][:, masked].exp() > MIN_ON_MASK).any(dim=-1)
         return (confident & pointing).nonzero()[:, 0]
     scores = box_scores(output, row, masked)
-    kept = nms(torch.tensor(as_corners(output.boxes[-1, row])).to(scores), scores, MAX_OVERLAP)
-    least = MIN_SCORE if rule == "suppressed" else 0
+    least, overlap = (MIN_SCORE, MAX_OVERLAP) if rule == "suppressed" else (0, MERGE_OVERLAP)
+    kept = nms(torch.tensor(as_corners(output.boxes[-1, row])).to(scores), scores, overlap)
     return kept[scores[kept] >= max(least, MIN_OF_BEST * float(scores.max()))]
 
 

@@ -61,6 +61,7 @@ def test_a_mixed_batch_trains_every_weight_and_padding_changes_no_box(new_study)
     (batch,) = batches = BatchLoader(study.dataset.examples, study.profile, study.features)[0]
     trainer = Trainer(model, study.profile, ProcessGroup(study.profile.runtime))
     trainer.update(0, batches, count_targets(batches))  # the box head starts at zero
+    trainer.dtype = torch.bfloat16  # as on a GPU
     losses = trainer.accumulate(batches, count_targets(batches), study.profile.training)
     assert losses["cover"] > 0 and losses["presence"] > 0
     assert all(p.grad.isfinite().all() and p.grad.any() for p in trainer.trainable if p.ndim > 1)

@@ -59,7 +59,7 @@ def test_half_precision_gives_the_loss_of_float32_and_float32_boxes(
     learner.model.register_forward_hook(lambda _, inputs, output: outputs.append(output))
     loss = learner.update(0, batches, counts)["loss"].item()
     assert loss == pytest.approx(first_loss(either_study, small), rel=0.03)
-    assert {part.dtype for part in outputs[0]} == {torch.float32}
+    assert {part.dtype for part in outputs[0] if part is not None} == {torch.float32}
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])

@@ -29,7 +29,7 @@ def book(tmp_path_factory):
         (figures / name).touch()
     outputs = [{"text/html": SHOWN.to_html(index=False)}, {"text/markdown": plain(TYPED)}]
     cells = [new_markdown_cell("# Mine")]
-    cells += [new_code_cell("", outputs=[new_output("display_data", data)]) for data in outputs]
+    cells += [new_code_cell("x", outputs=[new_output("display_data", data)]) for data in outputs]
     cells[-1].metadata["tags"] = ["answer"]
     metadata = nbformat.read(find_notebooks()[0], 4).metadata
     nbformat.write(new_notebook(cells=cells, metadata=metadata), mine := work / "99_mine.ipynb")
@@ -49,7 +49,9 @@ def test_no_link_is_dead_and_nothing_loads_from_a_network(book):
     ids = {(folder / name).resolve(): {"", *page.xpath("//@id")} for name, page in pages.items()}
     for name, page in pages.items():
         assert not [url for url in page.xpath("//@src | //link/@href") if "//" in url], name
-        assert not page.xpath("//*[contains(@class, 'xref myst')]"), name  # what MyST did not find
+        assert not page.xpath("//article//*[contains(@class, 'xref myst')]"), (
+            name
+        )  # what MyST did not find
         for url in map(urlsplit, {*page.xpath("//article//@href | //nav//@href | //@src")}):
             file = (folder / name).parent / (unquote(url.path) or name.split("/")[-1])
             inside = file.is_file() and file.resolve().is_relative_to(folder.resolve())

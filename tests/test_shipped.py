@@ -50,12 +50,14 @@ def test_an_invented_synonym_turns_up_where_it_belongs(flickr, model):
     lesson = [(c.picture.path, c.text.replace("bike", "blicket")) for c, _ in shots]
     taught = learn(model, "blicket", lesson)
 
-    def rate(words, count):
+    def scores(words, count):
         asked = [(w, caption) for w in words for caption, _ in uses(flickr, w, "test", count)]
-        return np.mean(["blicket" in dict(ask(taught, *own).words) for own in asked])
+        gaps = [(c.picture.path, c.text.replace(word, "<mask>")) for word, c in asked]
+        return [predict(taught, *gap, words=["blicket"]).asked[0] for gap in gaps]
 
-    assert rate(["bike"], 10) >= 0.5
-    assert rate(["dog", "shirt", "woman", "water", "red"], 3) < 0.1
+    assert np.mean([word.rank <= 5 for word in scores(["bike"], 10)]) >= 0.5
+    # Where the model is sure of another word, even a runner-up has next to no probability.
+    assert max(word.prob for word in scores(["dog", "shirt", "woman", "water", "red"], 3)) < 0.02
 
 
 @pytest.mark.parametrize("caption", ["{}", "A man stands on the grass with {}."])

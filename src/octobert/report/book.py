@@ -43,7 +43,8 @@ def write_report(notebooks: Sequence[Path], figures: Path, folder: Path, about: 
         pages[name] = page = for_readers(nbformat.read(paths[name], 4))
         answer = _lay_out(page, about if paths[name] in notebooks else NOT_RUN)
         if answer and paths[name] in notebooks:
-            findings += [f"### [](<{name}>)", _block(answer)]
+            question = page.cells[0].source.partition("\n")[0].lstrip("# ")
+            findings += [f"### [{question}](<{name}>)", _block(answer)]
 
     with TemporaryDirectory() as scratch:
         source, built = Path(scratch, "source"), Path(scratch, "built")

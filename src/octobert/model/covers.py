@@ -11,7 +11,7 @@ from octobert.model.inputs import FineGrid
 
 
 class FineCover(nn.Module):
-    """Each state picks among the features, and adds what they hold to itself."""
+    """Each state picks among the features, and reads what they hold."""
 
     def __init__(self, width: int) -> None:
         super().__init__()

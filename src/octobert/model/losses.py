@@ -63,7 +63,7 @@ def compute_losses(
     """Compute the unweighted losses. The objects' are summed over the object decoder's layers.
 
     `counts` is `count_targets` of the *global* batch, so the losses of its parts add up to the loss
-    of the whole. `row_of` is the word head's.
+    of the whole, except `presence`, whose rivals are the part's own. `row_of` is the word head's.
     """
     boxes = counts[1].clamp(min=1)
     layer, caption, query, box = match(

@@ -20,6 +20,10 @@
   answer, (r := table.query("model == 'without-g-ft' and split == 'seen'").iloc[0])['acc_all'] - r['g_hr@1_all']
 "04.2": >-
   answer, 0
+"04b.1": >-
+  answer, grown.iloc[3] / 100 - grown.iloc[1] / 100
+"04b.2": >-
+  answer, 1.533
 "05.1": >-
   answer, numbers.loc[(study.profile.name, 'octobert', few, 'unseen'), 'log_g_ppl_all']
 "05.2": >-

@@ -60,7 +60,9 @@ model:
   queries: 50
   dropout: 0.1
   pre_norm: false
-  anchored: false           # queries refine a box, attend around it, and point at tokens by content
+  anchored: false           # queries refine a box, and attend around it
+  position_head: null       # linear, the paper's, with an output for each position; or pointer, a
+                            # dot product with each token. null is a pointer if anchored.
   text_reads: last          # the object-decoder layer that feeds the text decoder: first or last
   positions: 256            # a caption may have one token fewer, <s> and </s> included
   contrastive_width: 64
@@ -126,6 +128,8 @@ experiments:
   fine_tune_steps: 2300     # of the models without grounding: two epochs
   fine_tune_rounds: 1       # at most, as in training.rounds; the first has fine_tune_steps
   fine_tune_rate: null      # null is training.rate
+  fine_tune_shares: [0.015, 0.05]  # brief fine-tunings, as shares of training.steps. The paper's
+                            # claims are judged at the least, which is the authors' share.
   without_init_layers: null # how many random text layers w/o Init has; null is model.text.layers
   shorter: [0.1]            # shares of the steps, each trained as a whole schedule
   warmup_check: 0.1         # the share that is trained again with no warm-up, for Figure 9

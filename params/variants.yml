@@ -1,7 +1,7 @@
 # The models that the paper compares. A profile's own `variants` have the same fields:
 #   changes    settings of model, training, runtime or seed. "{{ … }}" is computed from the profile.
 #   label      its name in tables and figures, and `colour` its colour there
-#   parent     the variant whose weights it starts from
+#   parent     the variant whose weights it starts from; only their position heads may differ
 #   one_seed   true: a study of several seeds trains it with the lowest alone
 #   probed     true: its word predictions are logged at log-spaced steps, for Figure 9
 # All but the language model read the same batches under the same masks, at the same rates.
@@ -33,6 +33,19 @@ without-g-ft:               # without-g, then fine-tuned with all losses
       drops: []
       snapshots: []
     runtime.validate_every: "{{ experiments.fine_tune_steps // 2 or 1 }}"
+
+other-head:                 # a linear position head in place of a pointer, or the reverse
+  label: OctoBERT, other head
+  colour: "#0072B2"
+  changes:
+    training.snapshots: []
+    model.position_head: &other "{{ 'linear' if head == 'pointer' else 'pointer' }}"
+
+without-g-ft-other-head:    # without-g, then fine-tuned with that head
+  label: OctoBERT w/o G (FT), other head
+  colour: "#E69F00"
+  parent: without-g
+  changes: {<<: *fine-tuning, model.position_head: *other}
 
 without-init:               # a text encoder that starts random
   label: OctoBERT w/o Init

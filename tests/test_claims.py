@@ -55,6 +55,10 @@ def test_the_published_effects_follow_from_the_papers_tables():
     assert read_claims()["published_effect"].dropna().to_dict() == pytest.approx(
         {
             "grounding-locates": lead(one, ours, "without-g-ft", "iou_all"),
+            "brief-locates": lead(one, ours, "without-g-ft", "iou_all"),
+            "brief-locates-linear": lead(one, ours, "without-g-ft", "iou_all"),
+            "brief-unseen": lead(unseen, ours, "without-g-ft", "iou_all"),
+            "brief-predicts": lead(one, ours, "without-g-ft", "log_ppl"),
             "grounding-predicts": lead(one, ours, "without-g-ft", "log_ppl"),
             "tenth-of-steps": three[ours, 10_000] - three["without-g-ft", 100_000],
             "beats-language-model": lead(one, ours, "roberta-ft", "hr@1"),

@@ -39,8 +39,9 @@ def test_each_says_what_it_needs_and_found_and_has_a_result_for_nbval(path):
 def test_each_has_exercises_with_checks(path):
     cells = nbformat.read(path, 4).cells
     places = [n for n, cell in enumerate(cells) if "exercise" in cell.metadata.get("tags", [])]
+    number = path.stem.partition("_")[0]
     assert len(places) in (2, 3) and [cells[n + 1].source for n in places] == [
-        f'check(answer, "{path.stem[:2]}.{n + 1}")' for n in range(len(places))
+        f'check(answer, "{number}.{n + 1}")' for n in range(len(places))
     ]
 
 

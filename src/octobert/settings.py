@@ -138,6 +138,7 @@ class ModelSettings(Settings):
     box_rule: BoxRule = "paper"
     fine_grid: bool = False
     absence: bool = False
+    position_head: Literal["linear", "pointer"] | None = None
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -155,6 +156,10 @@ class ModelSettings(Settings):
         if self.absence and not self.image.square:
             raise ValueError("absence is trained on cached features, so it needs image.square")
         return self
+
+    @property
+    def head(self) -> str:
+        return self.position_head or ("pointer" if self.anchored else "linear")
 
     @property
     def sees(self) -> bool:
@@ -238,6 +243,7 @@ class ExperimentSettings(Settings):
     fine_tune_steps: PositiveInt
     fine_tune_rounds: Annotated[int, Field(ge=1, le=12)] = 1
     fine_tune_rate: PositiveFloat | None = None
+    fine_tune_shares: Annotated[list[Stage], Field(min_length=1)] = [0.015, 0.05]
     without_init_layers: NonNegativeInt | None = None
     shorter: Annotated[list[Stage], Field(min_length=1)] = [0.1]
     warmup_check: Stage = 0.1

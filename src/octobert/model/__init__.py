@@ -7,7 +7,7 @@ _NAMES = """
     base: as_corners
     covers: cover_loss shares_of
     files: read_tensors saved_weights write_tensors
-    heads: Output Presence WordHead
+    heads: Output PositionHead Presence WordHead
     inputs: cell_boxes
     losses: compute_losses contrastive_loss count_targets position_loss presence_loss
     matching: match matching_cost

@@ -53,13 +53,13 @@ class WordHead(nn.Module):
 class PositionHead(nn.Module):
     """Each object's distribution over the caption's token positions and "no object".
 
-    The paper has one output per position. With `anchored`, a token's score is its dot product with
-    the object, which spares the model from learning to count positions.
+    The paper's is linear, with one output per position. A pointer scores a token by its dot product
+    with the object, which spares the model from learning to count positions.
     """
 
     def __init__(self, settings: ModelSettings) -> None:
         super().__init__()
-        self.by_content = settings.anchored
+        self.by_content = settings.head == "pointer"
         outputs = settings.width + 1 if self.by_content else settings.positions
         self.output = nn.Linear(settings.width, outputs)
 

@@ -1,10 +1,12 @@
 """A variant's training run: which folder holds it, and how it is started."""
 
+import copy
 import json
 import shutil
 import sys
 import time
 from functools import cache
+from pathlib import Path
 from statistics import fmean
 
 import torch
@@ -15,6 +17,7 @@ from octobert.data.records import clozes_key
 from octobert.errors import InputError, TrainingError
 from octobert.hub import revision_of
 from octobert.model.base import Model
+from octobert.model.heads import PositionHead
 from octobert.models import build_model, load_model, model_class, weights_hash
 from octobert.pipeline.dataset import Dataset
 from octobert.pipeline.profiles import profile_file
@@ -89,7 +92,19 @@ class VariantRun(Run):
     def model(self) -> Model:
         if not self.file.exists():
             raise InputError(f"{self.variant} has not been trained: call `study.train` first")
-        model = load_model(self.file).use_box_rule(self.profile.model.box_rule)
+        return self._load(self.file)
+
+    def earlier_rounds(self) -> dict[int, Model]:
+        """Train up to the last round, and load the model at each step where one before it ended."""
+        ends, run = self.profile.training.round_ends[:-1], copy.copy(self)
+        run.pause = max(ends, default=None)
+        run._find()
+        run.train()
+        files = {end: run.snapshot_file(end) for end in ends}
+        return {end: self._load(file) for end, file in files.items() if file.exists()}
+
+    def _load(self, file: Path) -> Model:
+        model = load_model(file).use_box_rule(self.profile.model.box_rule)
         return model.to(choose_device(self.profile.runtime.device))
 
     def untrained(self) -> Model:
@@ -100,14 +115,23 @@ class VariantRun(Run):
         model.words = frozenset(word for caption in captions for word in caption.text.split())
         return model
 
+    def initial(self) -> Model:
+        """Return the model that it starts from. A position head unlike its parent's starts anew."""
+        if not self.parent:
+            return self.untrained()
+        model, settings = self.parent.model(), self.profile.model
+        if model.settings.head != settings.head:
+            model.settings, model.position_head = settings, PositionHead(settings)
+        return model
+
     def train(self) -> None:
         """Train as far as `step`, from the checkpoint if there is one."""
         if self.parent:
             self.parent.train()
             self._find()
-        if self.pause and (self.finished or self.last_logged >= self.pause):
+        if self.pause and not self.parent and (self.finished or self.last_logged >= self.pause):
             self._remake_snapshot(self.pause)
-        if self.file.exists():
+        if self.file.exists() or self.finished:  # rounds may end before the pause
             return
         if self.furthest != self.folder:
             advice = "This trains anew, and --reuse-old would carry on from there."
@@ -122,9 +146,8 @@ class VariantRun(Run):
         if (processes := count_processes(profile.runtime)) > 1 and not under_torchrun():
             self._launch(processes)
             return
-        start = self.parent.model if self.parent else self.untrained
         probed = variant_settings(self.base, self.variant).probed
-        data = dataset.examples, features, start, validation
+        data = dataset.examples, features, self.initial, validation
         train(Job(self.variant, self, profile, *data, probed, self.pause))
 
     def _launch(self, processes: int) -> None:
@@ -132,7 +155,7 @@ class VariantRun(Run):
         profile = profile_file(self.base, self.dataset.cache)
         job = [profile, self.dataset.folder, self.dataset.cache, self.variant, self.step]
         launch("octobert.pipeline", json.dumps(job, default=str), processes)
-        if not self.file.exists():
+        if not (self.file.exists() or self.finished):
             raise TrainingError("Training stopped early, for the reason that it printed above")
 
     def _remake_snapshot(self, step: int) -> None:

@@ -32,7 +32,7 @@ def variant_settings(profile: Profile, name: str) -> VariantSettings:
 def variant_profile(profile: Profile, name: str) -> Profile:
     """Return the profile with a variant's changes, whose expressions are computed from it."""
     tracked = [step / profile.training.steps for step in profile.tracked_steps]
-    values = profile.model_dump() | {"tracked": tracked}
+    values = profile.model_dump() | {"tracked": tracked, "head": profile.model.head}
 
     def computed(setting: Any) -> Any:
         if not (found := isinstance(setting, str) and re.fullmatch(r"\{\{(.+)\}\}", setting)):
@@ -52,6 +52,11 @@ def _expression(source: str) -> Any:
     return SandboxedEnvironment(undefined=StrictUndefined).compile_expression(source, False)
 
 
+def _trunk(profile: Profile, name: str) -> dict[str, Any]:
+    """Return the settings that a variant must share with its parent."""
+    return variant_profile(profile, name).model.model_dump(exclude={"position_head"})
+
+
 def check_variants(profile: Profile, *trained: str) -> None:
     """Refuse a profile's variant that cannot train, or a backbone of `trained`, before any work."""
     taken = {*BUILT_IN, *(row["row"] for row in OTHER_ROWS if row["group"] == "table 1")}
@@ -64,7 +69,7 @@ def check_variants(profile: Profile, *trained: str) -> None:
         if tokens[0] != tokens[1] or model.vocabulary != profile.model.vocabulary:
             raise InputError(f"variants.{name}: must keep the tokenizer and the vocabulary")
         parent = variant.parent
-        if parent and (parent not in earlier or variant_profile(profile, parent).model != model):
+        if parent and (parent not in earlier or _trunk(profile, parent) != _trunk(profile, name)):
             raise InputError(
                 f"variants.{name}: its parent must be an earlier one of the same model"
             )

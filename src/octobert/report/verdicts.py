@@ -44,7 +44,7 @@ def scorecards(study: Study, notebook: str = "") -> dict[str, pd.DataFrame]:
     has one card: its own verdicts, and the published ones where it has computed none.
     """
     claims = read_claims()
-    wanted = claims.index[claims["notebook"].str.startswith(notebook)]
+    wanted = claims.index[claims["notebook"] == notebook] if notebook else claims.index
     effects, recorded = read_effects(study.figures), read_effects(PUBLISHED / PHOTOGRAPHS)
     keys = _claim_keys(study, wanted.intersection(effects["claim"]))
     effects = effects[effects["settings"] == effects["claim"].map(keys)]

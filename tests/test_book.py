@@ -65,7 +65,7 @@ def test_each_finding_leads_to_its_chapter_which_opens_with_it(book):
     chapters = pages["index.html"].xpath("//article//li[contains(@class, 'toctree-l1')]/a/@href")
     assert chapters[2:4] == ["02_model.html", "14_from_scratch.html"]
     found = pages["index.html"].xpath("//h3/a[contains(@class, 'reference')]/@href")
-    assert len(found) == 15 and "14_from_scratch.html" not in found  # that one did not run
+    assert len(found) == 16 and "14_from_scratch.html" not in found  # that one did not run
     for name in found:
         assert len(pages[name].xpath("//div[@class='answer']/p")) > 1, name
     assert "did not execute" in pages["14_from_scratch.html"].text_content()

@@ -2,7 +2,7 @@
 extends: flickr-cpu
 
 training:
-  steps: 400      # at most: it validates after 50, 100, 200 and 400, and stops when one gains nothing
+  steps: 400      # at most: it validates after 50, 100, 200 and 400, and stops when two gain nothing
   rounds: 4
   snapshots: []
 

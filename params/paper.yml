@@ -76,7 +76,7 @@ training:
   steps: 150000
   stop: 1                   # stop after this share of the steps, leaving the rates as they are
   rounds: 1                 # more: the steps are that many schedules in a row, each as long as all
-                            # before it, until one gains nothing on validation. The best is kept.
+                            # before it, until two gain nothing on validation. The best is kept.
   grounded: [0, 1]          # the shares of the steps between which the grounding losses are on
   snapshots: [0.0666667, 0.333333, 0.666667]  # keep the model at these shares, for Table 3
   batch_size: 128           # captions per step, over all processes

@@ -70,7 +70,7 @@ def test_a_read_out_trains_the_alignment_heads_alone(new_study):
 
 
 @pytest.mark.parametrize(
-    ("losses", "reached"), [([4, 3, 2, 1], [2, 4, 8]), ([4, 4, 2, 1], [2, 4])], ids=["all", "stops"]
+    ("losses", "reached"), [([5, 4, 3, 2, 1], [2, 4, 8, 16]), ([4] * 5, [2, 4, 8])]
 )
 def test_earlier_rounds_are_those_of_the_whole_run(new_study, monkeypatch, losses, reached):
     def validate(loop):
@@ -78,7 +78,7 @@ def test_earlier_rounds_are_those_of_the_whole_run(new_study, monkeypatch, losse
         return {"val_log_ppl": losses[ends.index(loop.done)] if loop.done in ends else 9}
 
     monkeypatch.setattr("octobert.training.trainer._Loop._validate", validate)
-    settings = BRIEF | {"experiments.fine_tune_rounds": 4}
+    settings = BRIEF | {"experiments.fine_tune_rounds": 5}
     run = new_study(settings).run("without-g-ft")
     early = run.earlier_rounds()
     assert [*early] == [*run.earlier_rounds()] == reached

@@ -19,9 +19,15 @@ def test_each_round_has_its_own_warm_up_and_decay(smoke):
 
 @pytest.mark.parametrize(
     ("losses", "trained", "kept"),
-    [([5, 4, 3, 2], 16, 16), ([5, 4, 4.5], 8, 4), ([5, 4.995], 4, 4), ([float("inf")] * 2, 4, 2)],
+    [
+        ([5, 4, 3, 2], 16, 16),
+        ([5, 4, 4.5, 4.2], 16, 4),
+        ([5, 4.995, 4, 3], 16, 16),
+        ([5, 5.1, 4.995], 8, 8),
+        ([float("inf")] * 3, 8, 2),
+    ],
 )
-def test_rounds_stop_when_one_gains_nothing(new_study, monkeypatch, losses, trained, kept):
+def test_rounds_stop_when_two_gain_nothing(new_study, monkeypatch, losses, trained, kept):
     scores = iter(losses)
     monkeypatch.setattr("octobert.training.trainer.score", lambda _: {"log_ppl": next(scores)})
     study = new_study(ROUNDS)

@@ -34,7 +34,7 @@ from octobert.training.step import Trainer
 
 WATCHED = ("hr@1", "log_ppl", "iou_all", "g_hr@1_all", "log_g_ppl_all")  # on validation
 PROBES_PER_DECADE, PROBED_CAPTIONS = 10, 128
-MIN_GAIN = 0.01  # in validation log G-PPL, for which a round earns another
+MIN_GAIN = 0.01  # in validation log G-PPL, for which two rounds earn another
 
 
 @dataclass(frozen=True)
@@ -138,13 +138,16 @@ class _Loop:
             self.group.sum(torch.zeros(1))  # no process returns before the model is on the disk
 
     def _converged(self) -> bool:
-        """Say whether a round has just ended that gained next to nothing on validation."""
-        if self.done not in self.round_ends[1:]:
+        """Say whether a round has just ended that, with the one before, gained next to nothing.
+
+        One such round can be chance: an early one gains about as much as two runs differ.
+        """
+        if self.done not in self.round_ends[2:]:
             return False
         gained = False
         if self.group.is_main:
-            *earlier, latest = self.run.validation_losses(self.round_ends)
-            gained = latest < min(earlier) - MIN_GAIN
+            losses = [*self.run.validation_losses(self.round_ends)]
+            gained = min(losses[-2:]) < min(losses[:-2]) - MIN_GAIN
         return not self.group.sum(torch.tensor(float(gained)))
 
     def _finish(self) -> None:

@@ -54,9 +54,10 @@ class OctoBERT(Model):
             text = layer(text, bias=padding_bias(batch.attention_mask), memory=seen_objects)
         text = self.text_norm(text)
 
+        words = self.word_head(text, batch)
         on_tokens, on_nothing = self.position_head(objects, text, batch.attention_mask)
         cosines = self.contrastive_head(objects, text)
-        output = Output(self.word_head(text, batch), boxes, on_tokens, on_nothing, cosines)
+        output = Output(words, boxes, on_tokens, on_nothing, cosines)
         if cells.fine:
             output = output._replace(covers=Covers(query_covers, token_covers, cells.fine.boxes))
         if self.settings.absence:

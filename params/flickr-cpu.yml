@@ -19,6 +19,7 @@ experiments:
   fine_tune_steps: 300
   fine_tune_rounds: 4
   without_init_layers: 1
+  first_steps: 0.1
   shorter: [0.1, 0.3333]
   onset_schedule: 0.3333
 

@@ -17,7 +17,7 @@ training: {steps: 20000, batch_size: 128, mask_patterns: 4, rate: 2.0e-3}
 
 runtime: {processes: auto, micro_batch: 128, workers: 8, validate_every: 2000, checkpoint_every: 2000}
 
-experiments: {fine_tune_steps: 2000, without_init_layers: null}
+experiments: {fine_tune_steps: 2000, without_init_layers: null, first_steps: null}
 
 baselines:
   language_model: {trained_layers: null, rate: 2.0e-5}

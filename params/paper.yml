@@ -132,6 +132,7 @@ experiments:
                             # claims are judged at the least, which is the authors' share.
   without_init_layers: null # how many random text layers w/o Init has; null is model.text.layers
   shorter: [0.1]            # shares of the steps, each trained as a whole schedule
+  first_steps: null         # a share: Figure 9 shows that much, from runs of its own
   warmup_check: 0.1         # the share that is trained again with no warm-up, for Figure 9
   onset_schedule: 0.1       # the share that the runs of `grounding_onset` take
   onsets: [0.25, 0.5, 0.75, 0.9]  # where in that schedule grounding starts, besides at 0

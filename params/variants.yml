@@ -57,8 +57,14 @@ without-init:               # a text encoder that starts random
       pretrained: false
       frozen: false
       trained_layers: null
-      layers: "{{ model.text.layers if experiments.without_init_layers is none
-                  else experiments.without_init_layers }}"
+      layers: &depth "{{ model.text.layers if experiments.without_init_layers is none
+                         else experiments.without_init_layers }}"
+
+equal-depth:                # only as many of RoBERTa's layers as without-init has
+  label: OctoBERT, equal depth
+  colour: "#56B4E9"
+  probed: true
+  changes: {training: *short, model.text.layers: *depth}
 
 without-init-g:             # both of those
   label: OctoBERT w/o Init, w/o G

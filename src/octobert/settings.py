@@ -246,6 +246,7 @@ class ExperimentSettings(Settings):
     fine_tune_shares: Annotated[list[Stage], Field(min_length=1)] = [0.015, 0.05]
     without_init_layers: NonNegativeInt | None = None
     shorter: Annotated[list[Stage], Field(min_length=1)] = [0.1]
+    first_steps: Stage | None = None
     warmup_check: Stage = 0.1
     onset_schedule: Stage = 0.1
     onsets: list[Annotated[float, Field(gt=0, lt=1)]] = [0.25, 0.5, 0.75, 0.9]

@@ -10,7 +10,7 @@ from conftest import PAPER_WIRING, fresh_model
 from octobert.cli import main
 from octobert.metrics import run_model
 from octobert.pipeline import load_notebook
-from octobert.training import BatchLoader
+from octobert.training import BatchLoader, ProcessGroup, Trainer
 
 PlainBatchLoader = load_notebook("15").PlainBatchLoader
 PlainOctoBERT = load_notebook("15").PlainOctoBERT
@@ -36,6 +36,18 @@ def test_the_plain_model_computes_the_same_function(new_study):
     plain.load_state_dict(tuned.state_dict())
     (batch,) = BatchLoader(study.dataset.examples, study.profile, None)[0]
     torch.testing.assert_close(run_model(plain, batch), run_model(tuned, batch), atol=1e-4, rtol=0)
+
+
+def test_the_padding_that_a_gpu_gets_does_not_count_as_arithmetic(new_study):
+    study, counts = new_study(PAPER_WIRING), []
+    loader = BatchLoader(
+        study.dataset.examples[: study.profile.training.batch_size], study.profile, None
+    )
+    for padded in (False, True):
+        trainer = Trainer(fresh_model(study), study.profile, ProcessGroup(study.profile.runtime))
+        trainer.few_shapes = trainer.model.image_encoder.few_shapes = padded
+        counts.append(load_notebook("15").count_gflop(trainer, loader))
+    assert counts[0] == counts[1] > 0
 
 
 def test_bench_prints_its_four_figures(capsys):

@@ -43,6 +43,7 @@ def test_compared_variants_read_the_same_captions_under_the_same_masks(either_st
     regions = ["detect-and-recognize"] if either_study.features else []
     for variant in [
         "without-init",
+        "equal-depth",
         "without-g",
         "without-o",
         "text-only",
@@ -69,6 +70,20 @@ def test_the_ablations_without_objects_match_the_depth_and_the_layers_weights(na
     wanted += weights(decoders, 2, full.feed_forward)
     assert flat.encoder_layers == full.encoder_layers + decoders
     assert weights(flat.encoder_layers, 1, flat.feed_forward) == pytest.approx(wanted, rel=0.01)
+
+
+def test_the_control_of_equal_depth_differs_from_without_init_only_in_its_text_weights():
+    profile = load_profile("flickr-cpu")
+    control, random = (variant_profile(profile, name) for name in ("equal-depth", "without-init"))
+    assert control.model.text.layers == random.model.text.layers < profile.model.text.layers
+    assert control.changed({"model.text": {"pretrained": False, "frozen": False}}) == random
+
+
+def test_the_first_steps_in_a_run_of_their_own_give_the_long_runs_curve(new_study):
+    study, notebook = new_study(BRIEF | {"experiments.first_steps": 0.5}), load_notebook("06")
+    first = study.measure(notebook.train_first_steps, ["octobert"])["unigram_kl"].tolist()
+    whole = notebook.unigram_kl(study, study.train("octobert")).tolist()
+    assert first == pytest.approx(whole[:3], abs=1e-3)
 
 
 def test_a_short_run_ends_at_the_snapshot_of_a_long_one(new_study):

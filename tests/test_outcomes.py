@@ -106,9 +106,9 @@ def test_what_is_recorded_has_todays_settings_a_clean_commit_and_no_text():
         assert not columns & {"caption", "prompt", "boxes", "gold_boxes"}
 
 
-def test_every_planned_run_is_recorded_but_the_one_that_the_docs_name():
+def test_every_planned_run_is_recorded():
     missing = [task for task in recorded_plan() if not origin_of(outcome_file(RECORDED, *task.id))]
-    assert {task.model for task in missing} == {"without-init-g-ft"}
+    assert [task.id for task in missing] == []
 
 
 @pytest.mark.parametrize(

@@ -54,7 +54,7 @@ class OctoBERT(Model):
             text = layer(text, bias=padding_bias(batch.attention_mask), memory=seen_objects)
         text = self.text_norm(text)
 
-        words = self.word_head(text, batch)
+        words = self.word_head(text, batch)  # first: in another order the gradients round otherwise
         on_tokens, on_nothing = self.position_head(objects, text, batch.attention_mask)
         cosines = self.contrastive_head(objects, text)
         output = Output(words, boxes, on_tokens, on_nothing, cosines)

@@ -7,6 +7,7 @@ from conftest import fresh_model
 
 from octobert import FewShotLearner, Lesson, TrainingError, first_pairs, score, teach
 from octobert.model import saved_weights
+from octobert.pipeline import Task, load_notebook
 from octobert.training import Trainer
 
 
@@ -72,3 +73,38 @@ def test_a_lesson_is_taken_once_until_it_or_the_tests_change(new_study, monkeypa
         own.after(lesson._replace(**change), tests)
     own.after(lesson, [replace(tests[0], boxes=((0, 0, 1, 1),)), *tests[1:]])
     assert len(lessons) == 6
+
+
+def test_a_model_chooses_once_for_all_seeds_on_a_lesson_of_the_real_size(new_study, monkeypatch):
+    study = new_study({"seeds": [0, 1, 2], "few_shot.rates": [0.1, 0.2, 0.3]})
+    notebook, taught = load_notebook("05"), []
+    losses = {0.1: [1, 5, 5], 0.2: [2, 2, 2], 0.3: [3, 0, 0]}  # by seed
+
+    def try_settings(seeded, groups, steps, rate, mask_rate):
+        taught.extend(groups)
+        return {"tuning": losses[rate][seeded.profile.seed], "seen": 1.0}
+
+    monkeypatch.setitem(notebook.tune.__globals__, "FewShotLearner", lambda seeded, _: seeded)
+    monkeypatch.setitem(notebook.tune.__globals__, "try_settings", try_settings)
+    trials = notebook.tune_rates.function(study, "octobert")
+    assert trials.groupby("trial_seed")["rate"].apply(set).tolist()[1:] == [{0.1, 0.2}] * 2
+    assert notebook.chosen(trials)[1] == 0.2
+    assert {len(words) for words in taught} == {len(study.gova.unseen)}
+    assert {*study.gova.tuning} < {*taught[0]}
+
+
+def test_each_seed_draws_other_shots(smoke):
+    first, second = (
+        load_notebook("05").lesson_on(study, smoke.gova.unseen[:1], 2, 1, 1e-3, 0.4).pairs
+        for study in (smoke, smoke.changed({"seed": 1}))
+    )
+    assert len({pair.picture for pair in first + second}) == 4
+
+
+def test_more_seeds_renew_the_lessons_that_they_tune_within_the_same_study(smoke):
+    for experiment in (load_notebook("05").teach_all_words, load_notebook("13").take_lessons_apart):
+        few, more = (
+            Task(smoke.changed({"seeds": seeds}), experiment, "octobert", 0)
+            for seeds in ([0], [0, 1])
+        )
+        assert few.settings == more.settings and few.key != more.key

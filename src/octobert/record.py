@@ -17,9 +17,9 @@ from octobert.pipeline.measuring import Experiment, Task, has_other_tests
 from octobert.pipeline.notebooks import code_cells, find_notebooks, planned_tasks
 from octobert.pipeline.outcomes import copy_outcome, origin_of, outcome_file
 from octobert.pipeline.profiles import profile_file
-from octobert.pipeline.runs import check_duration
+from octobert.pipeline.runs import VariantRun, check_duration
 from octobert.pipeline.study import Study
-from octobert.pipeline.variants import check_variants
+from octobert.pipeline.variants import check_variants, variant_settings
 from octobert.storage import claim_folder, lock
 from octobert.training.distributed import run_copies, stop_resumably
 
@@ -122,6 +122,12 @@ class Recorder(Study):
     def each(self, *variants: str) -> Iterator[tuple[Self, str]]:
         runs = super().each(*variants)
         return ((study, name) for study, name in runs if [name, study.profile.seed] in self.trained)
+
+    def train(self, variant: str = "octobert", *args: Any, **options: Any) -> VariantRun:
+        """Take turns with other processes, as an experiment over all seeds needs their models."""
+        family = variant_settings(self.profile, variant).parent or variant
+        with lock(self.cache / "locks" / f"training-{family}-{self.profile.seed}"):
+            return super().train(variant, *args, **options)
 
     def measure(self, experiment: Experiment, models: Sequence[str]) -> pd.DataFrame:
         folder = Path(self.folder)

@@ -47,8 +47,9 @@ class Experiment:
         return self.function
 
     def __call__(self, study: "Study", model: str) -> pd.DataFrame:
-        """Return its outcome under the study's seed, so that another experiment can build on it."""
-        Task(study, self, model, seed := study.profile.seed).measure()
+        """Return its outcome under the study's seed, or its one seed, for another to build on."""
+        seed = seeds_of(study.profile, model)[0] if self.one_seed else study.profile.seed
+        Task(study, self, model, seed).measure()
         return read_outcomes(self.name, [model], [seed], study.outcomes)
 
 
@@ -128,8 +129,12 @@ class Task:
 
     @cached_property
     def settings(self) -> str:
-        """A hash that tells one study from another: its settings, with files by name alone."""
-        parts = setting_values(self.study.profile, self.reads, by_content=False)
+        """A hash that tells one study from another: its settings, with files by name alone.
+
+        More seeds are more of the same study, so they count only in the key.
+        """
+        names = [name for name in self.reads if name != "seeds"]
+        parts = setting_values(self.study.profile, names, by_content=False)
         for variant in self.lineage:
             profile = variant_profile(self.study.profile, variant)
             parts += [weight_settings(profile), profile.model.box_rule]
@@ -166,8 +171,11 @@ class Task:
         """Write the outcome into the study's folder, unless it is current there."""
         if self.experiment is not list_tests and self.model != "namers":
             self._follow_tests()
-        if self.is_current(self.study.outcomes):
-            return
+        with lock(self.study.cache / "locks" / "-".join(map(str, self.id))):
+            if not self.is_current(self.study.outcomes):
+                self._write()
+
+    def _write(self) -> None:
         started = time.monotonic()
         table = self.experiment.function(self.study, self.model)
         origin = Origin(

@@ -20,9 +20,9 @@
   answer, (r := table.query("model == 'without-g-ft' and split == 'seen'").iloc[0])['acc_all'] - r['g_hr@1_all']
 "04.2": >-
   answer, 0
-"04b.1": >-
+"catching_up.1": >-
   answer, grown.iloc[3] / 100 - grown.iloc[1] / 100
-"04b.2": >-
+"catching_up.2": >-
   answer, 1.533
 "05.1": >-
   answer, numbers.loc[(study.profile.name, 'octobert', few, 'unseen'), 'log_g_ppl_all']
@@ -48,31 +48,31 @@
   answer, 'holds'
 "10.2": >-
   answer, 'inconclusive'
-"11.1": >-
+"acquisition.1": >-
   answer, 100
-"11.2": >-
+"acquisition.2": >-
   answer, ages.query("model == 'octobert'").groupby('word')['age'].mean().sort_values().index[0]
-"12.1": >-
+"grounding_onset.1": >-
   answer, 25
-"12.2": >-
+"grounding_onset.2": >-
   answer, numbers.query("split == 'seen' and to == 1")['iou_all'].diff().sum()
-"13.1": >-
+"lesson_causes.1": >-
   answer, np.unique(lesson['word'], return_counts=True)[1].max() / len(lesson)
-"13.2": >-
+"lesson_causes.2": >-
   answer and 100 * answer, 1.4626
-"14.1": >-
+"from_scratch.1": >-
   answer, (overlaps[guesses == labels] > 0.5).sum().item() / len(labels)
-"14.2": >-
+"from_scratch.2": >-
   answer, ['object_side', 'position', 'token_side']
-"15.1": >-
+"speed.1": >-
   answer, 1.923
-"15.2": >-
+"speed.2": >-
   answer and answer * results['matmul_gflops'], results['tuned_gflops']
-"16.1": >-
+"your_corpus.1": >-
   answer, sum((word not in shipped.words for word in outcomes['fine-tuned']['word'].unique()))
-"16.2": >-
+"your_corpus.2": >-
   answer, table.set_index('model').loc['fine-tuned', 'hr@1']
-"17.1": >-
+"project.1": >-
   answer, results.query("condition == 'no word'")['boxes'].map(lambda b: sum(json.loads(b)[0][::2]) < 440).mean()
-"17.2": >-
+"project.2": >-
   answer, 1728

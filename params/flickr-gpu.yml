@@ -1,10 +1,13 @@
 # UNTESTED: this has never run. It is the shipped model's recipe with a larger model, sized by guess so
 # that OctoBERT trains in about an hour on one GPU.
-extends: shipped
+extends: flickr-cpu
+
+seeds: []
 
 model:
   backbone: {name: facebook/dinov2-base}
   image: {square: 280}
+  width: 256
   heads: 8
   feed_forward: 1024
   encoder_layers: 4
@@ -12,8 +15,17 @@ model:
   text_layers: 2
   queries: 30
   dropout: 0.1
+  fine_grid: true
+  absence: true
+  box_rule: merged
 
-training: {steps: 20000, batch_size: 128, mask_patterns: 4, rate: 2.0e-3}
+training:
+  steps: 20000
+  batch_size: 128
+  mask_patterns: 4
+  weights: {mlm: 5}
+  rate: 2.0e-3
+  weight_decay: 0.3
 
 runtime: {processes: auto, micro_batch: 128, workers: 8, validate_every: 2000, checkpoint_every: 2000}
 

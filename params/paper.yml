@@ -122,6 +122,8 @@ runtime:                    # a run resumes across changes to these
   validate_every: 5000
   checkpoint_every: 1000
   reuse_old: false          # true: carry on from runs and outcomes that other code made
+  wait_for_others: false    # `record` sets this, to wait for a run that another process is training,
+  measure_only: []          # and this, to stop a notebook after some [experiment, model, seed]
 
 experiments:
   short: 1                  # the share of the steps that ablations and stand-in baselines take

@@ -37,7 +37,7 @@ def pack():
 
 def open_study(args, name, changes):
     from octobert import Study
-    from octobert.baselines import random_encoders
+    from octobert.speed.random_encoders import random_encoders
 
     study = Study("paper-wiring", out=args.out / name, overrides=changes)
     if args.pretrained:
@@ -55,18 +55,18 @@ def tests(args):
 
 
 def bench(args, compiled=False):
-    from octobert.pipeline import load_notebook
+    from octobert.speed import bench
 
     changes = {"runtime.compile": compiled} | {"training.precision": "bfloat16"}
     small = {} if args.gpu else {"profile": "paper-smoke", "images": 4}
     overrides = changes if args.gpu else {"runtime.compile": compiled}
-    result = load_notebook("15").bench(overrides=overrides, **small)
+    result = bench(overrides=overrides, **small)
     return {"passed": result["tuned_captions_per_s"] > 0} | result
 
 
 def resume(args):
     """A run that is stopped by a signal and started again ends as an unbroken one does."""
-    from octobert.pipeline import profile_file
+    from octobert.data.readers.profiles import profile_file
 
     changes = {"world.scenes": 1000, "gova.seen.min_images": 15, "gova.validation_images": 20}
     changes |= {"training": {"steps": 60, "snapshots": []}, "runtime.log_every": 5}
@@ -96,7 +96,8 @@ def wiring(args):
     import matplotlib.pyplot as plt
     import pandas as pd
 
-    from octobert.report import as_outcomes, draw_curve, save_csv, summarise, use_style
+    from octobert.report import as_outcomes, draw_curve, save_csv, summarise
+    from octobert.report.figures import use_style
 
     changes = {"experiments.acquisition_steps": 1, "runtime.workers": 6 if args.gpu else 0}
     study = open_study(args, "wiring", changes)
@@ -165,7 +166,7 @@ def main():
         return run_all(args)
     import torch
 
-    from octobert.training import choose_device, describe_device
+    from octobert.core.devices import choose_device, describe_device
 
     args.gpu, started = torch.cuda.is_available(), time.monotonic()
     result = CHECKS[args.one](args) | {"device": describe_device(choose_device("auto"))}

@@ -6,8 +6,8 @@ import sys
 
 import pytest
 
-from octobert.pipeline import find_notebooks, on_request
-from octobert.storage import RECORDED
+from octobert.core.storage import RECORDED
+from octobert.pipeline.notebooks import find_notebooks, on_request
 
 NOTEBOOKS = [path for path in find_notebooks() if not on_request(path)]
 

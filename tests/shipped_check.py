@@ -16,12 +16,12 @@ from PIL import Image
 from sklearn.metrics import roc_auc_score
 
 from octobert import Study, load_model, score
+from octobert.checkpoints.loading import SHIPPED
 from octobert.data import enclosing, words_in
+from octobert.data.readers.trials import Question, Trial
+from octobert.experiments import EncodedExamples
 from octobert.few_shot import first_shots, with_words, word_states
-from octobert.models import SHIPPED
-from octobert.pipeline import load_notebook
 from octobert.predict import predict, predict_trials, sample_photograph
-from octobert.questions import Question, Trial
 
 MAIN = ["hr@1", "log_ppl", "iou_all", "g_hr@1_all", "log_g_ppl_all"]
 
@@ -81,14 +81,14 @@ def learning(study, model):
     """Teach all the unseen words from 8 shots each, in three draws, and take the tests."""
     gova, draws = study.gova, []
     seen, unseen = (
-        load_notebook("09").CachedTests(study, model, tests, gova.unseen)
+        EncodedExamples(study, model, tests, gova.unseen)
         for tests in (gova.seen_tests, gova.unseen_tests)
     )
-    before = score(seen.take(model))["log_ppl"]
+    before = score(seen.evaluate(model))["log_ppl"]
     for skip in (0, 8, 16):
         shots = {word: first_shots(gova.shots, word, 8, skip) for word in gova.unseen}
         taught = with_words(model, {w: word_states(model, shots[w], study.features) for w in shots})
-        new, old = score(unseen.take(taught)), score(seen.take(taught))
+        new, old = score(unseen.evaluate(taught)), score(seen.evaluate(taught))
         draws.append([new["log_g_ppl_all"], new["hr@1"], old["log_ppl"] - before])
     names = ["unseen log G-PPL after learn", "unseen HR@1 after learn", "rise in seen log PPL"]
     return dict(zip(names, np.mean(draws, axis=0), strict=True))

@@ -10,9 +10,9 @@ import pytest
 from octobert import InputError, Study, load_benchmark, load_profile, read_predictions, score
 from octobert.benchmark import leaderboard
 from octobert.cli import main
-from octobert.data import BENCHMARKS, REQUIRED, matching_benchmark
+from octobert.core.storage import ROOT
+from octobert.data.benchmarks import BENCHMARKS, REQUIRED, matching_benchmark
 from octobert.metrics import read_answers, write_tests
-from octobert.storage import ROOT
 
 
 def read_lines(path):

@@ -10,10 +10,10 @@ import torch
 
 from octobert import InputError, TrainingError, load_model, score, write_lines
 from octobert.benchmark import evaluate
+from octobert.checkpoints.loading import weights_hash
 from octobert.cli import main
 from octobert.finetune import finetune
 from octobert.learn import learn
-from octobert.models import weights_hash
 from octobert.predict import predict
 from octobert.training import Trainer
 

@@ -10,8 +10,9 @@ import pandas as pd
 import pytest
 
 from octobert import InputError, write_lines
-from octobert.models import SHIPPED
-from octobert.storage import ROOT
+from octobert.checkpoints.loading import SHIPPED
+from octobert.core.storage import ROOT
+from octobert.pipeline.notebooks import find_notebooks
 
 
 @pytest.fixture(scope="module")
@@ -42,7 +43,7 @@ def test_the_wheel_holds_every_module_notebook_and_profile(site):
 
     assert files(ROOT / "src" / "octobert") <= files(site / "octobert")
     assert files(ROOT / "params") == files(site / "octobert" / "params")
-    assert len([*site.glob("octobert/notebooks/*.ipynb")]) == len([*ROOT.glob("notebooks/*.ipynb")])
+    assert len([*site.glob("octobert/notebooks/**/*.ipynb")]) == len(find_notebooks())
     assert SHIPPED.stat().st_size < 40e6
 
 
@@ -94,8 +95,8 @@ def test_with_no_network_and_no_cache_the_error_says_what_to_download(
 ):
     from huggingface_hub import constants
 
-    from octobert.hub import load_tokenizer
-    from octobert.model import Backbone
+    from octobert.core.hub import load_tokenizer
+    from octobert.inputs import Backbone
 
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
     monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))

@@ -12,19 +12,15 @@ from transformers import AutoModelForMaskedLM
 
 from octobert import InputError, Lesson, first_pairs, load_model, save_model
 from octobert.cli import main
-from octobert.few_shot import (
-    MaskedStates,
-    first_shots,
-    fit_rows,
-    usual_share,
-    with_words,
-    word_states,
-)
-from octobert.hub import load_transformer
+from octobert.core.hub import load_transformer
+from octobert.experiments import EncodedExamples
+from octobert.experiments.fast_mapping import rehearse
+from octobert.few_shot import first_shots, usual_share, with_words, word_states
+from octobert.few_shot.rows import MaskedStates, fit_rows
 from octobert.learn import learn
-from octobert.metrics import evaluate
-from octobert.model import saved_weights
-from octobert.pipeline import load_notebook, teachable
+from octobert.metrics.evaluation import evaluate
+from octobert.model.files import saved_weights
+from octobert.pipeline import teachable
 from octobert.predict import predict
 
 
@@ -131,9 +127,9 @@ def test_an_exam_gives_what_the_whole_model_gives(smoke, model, tmp_path):
     save_model(learned, path := tmp_path / "model.safetensors")
     learned = load_model(path)
     assert learned.word_head.taught.uses_prior
-    exam = load_notebook("09").CachedTests(smoke, model, tests, {*shots, "blicket"})
+    exam = EncodedExamples(smoke, model, tests, {*shots, "blicket"})
     for quick, whole in zip(
-        exam.take(learned), evaluate(learned, tests, smoke.features), strict=True
+        exam.evaluate(learned), evaluate(learned, tests, smoke.features), strict=True
     ):
         assert (quick.word, quick.log_prob) == (whole.word, pytest.approx(whole.log_prob, abs=1e-4))
 
@@ -196,7 +192,7 @@ def test_rehearsal_teaches_the_words_that_it_is_told(smoke, model):
     lesson = Lesson(first_pairs(gova.shots, gova.unseen, 4), 12, 3e-3, 0.15)
     before, after = (
         sum(p.log_prob for p in smoke.test(own, gova.shots)) / len(gova.shots)
-        for own in (model, load_notebook("09").rehearse(smoke, model, lesson, gova.unseen))
+        for own in (model, rehearse(smoke, model, lesson, gova.unseen))
     )
     assert after > before + 1
 

@@ -11,7 +11,7 @@ from PIL import Image
 from octobert import InputError, load_model, save_model
 from octobert.cli import main
 from octobert.learn import learn
-from octobert.metrics import evaluate, locate, predict_masks
+from octobert.metrics.evaluation import evaluate, locate, predict_masks
 from octobert.model import selection
 from octobert.predict import predict, predict_items, sample_photograph
 from octobert.widget import try_it

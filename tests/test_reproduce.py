@@ -10,8 +10,8 @@ import pytest
 
 from octobert import Study, reproduce
 from octobert.cli import main
-from octobert.pipeline import execute
-from octobert.report import publish_results
+from octobert.pipeline.execution import execute
+from octobert.report.publishing import publish_results
 
 WRITES = """
 from pathlib import Path

@@ -15,7 +15,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from octobert.storage import ROOT
+from octobert.core.storage import ROOT
 
 protocol = pytest.importorskip("jupyter_server.services.kernels.connection.base")
 WIDGET = """

@@ -13,16 +13,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from octobert.core.errors import InputError
+from octobert.core.storage import command_output, expand_path, runs_folder
 from octobert.data.benchmarks import Tests, load_benchmark
 from octobert.data.held_out import balanced, read_splits, tests_of
 from octobert.data.readers.flickr import read_flickr
 from octobert.data.records import Caption, Cloze
-from octobert.errors import InputError
 from octobert.metrics.answers import Answers, read_answers, write_answers, write_tests
+from octobert.metrics.formatting import HEADINGS, format_score, interval_row
 from octobert.metrics.predictions import write_predictions
 from octobert.metrics.scores import item_scores, score_differences, score_intervals
-from octobert.report.tables import HEADINGS, format_score, interval_row
-from octobert.storage import command_output, expand_path, runs_folder
 
 if TYPE_CHECKING:
     from octobert.model.base import Model
@@ -53,7 +53,7 @@ def evaluate(
 ) -> tuple[Answers, dict[str, Answers]]:
     """Return one of our models' answers, which also go to the file `out`, and each control's."""
     from octobert.baselines.detector import cache_for  # scoring a file needs no torch
-    from octobert.data.tokens import Tokeniser
+    from octobert.inputs.tokens import Tokeniser
     from octobert.metrics import evaluation
     from octobert.predict import can_score
 
@@ -101,7 +101,7 @@ def evaluate_released(
 ) -> Answers:
     """Return released models' answers. A localiser with no producer is told the right word."""
     from octobert.baselines.released import ask_released, kind_of, with_boxes, with_guesses
-    from octobert.training.distributed import choose_device
+    from octobert.core.devices import choose_device
 
     for name, role in ((producer, "producer"), (localiser, "localiser")):
         if name:

@@ -8,24 +8,27 @@ import torch
 from torch import Tensor
 
 from octobert.baselines.detector import cache_for
-from octobert.cache import cache_key
+from octobert.checkpoints.architectures import build_model, registered_code
+from octobert.checkpoints.loading import load_model, save_model, tensors_hash
+from octobert.core.cache import CacheKey
+from octobert.core.code_hash import package_code
+from octobert.core.errors import InputError
+from octobert.core.settings import Profile
+from octobert.core.storage import command_output, expand_path
 from octobert.data.held_out import balanced, read_splits, tests_of
+from octobert.data.readers.profiles import load_profile
 from octobert.data.records import Caption, Cloze, clozes_key, content_hash
-from octobert.data.tokens import Tokeniser, count_tokens
-from octobert.errors import InputError
-from octobert.few_shot.head import LanguagePrior, TeachableHead
 from octobert.few_shot.states import replay_clozes, with_replay, word_states
+from octobert.inputs.tokens import Tokeniser, count_tokens
 from octobert.metrics.evaluation import evaluate
 from octobert.metrics.predictions import Prediction
+from octobert.model.additions.taught_words import LanguagePrior, TeachableHead
 from octobert.model.base import Model
 from octobert.model.files import MODEL_FILE, saved_weights
-from octobert.models import build_model, load_model, save_model, tensors_hash
-from octobert.pipeline.profiles import load_profile
-from octobert.settings import Profile
-from octobert.storage import command_output, expand_path
+from octobert.pipeline.variant_run import TRAINING_CODE
 from octobert.training.loader import BatchLoader
-from octobert.training.runs import Run
-from octobert.training.trainer import Job, train
+from octobert.training.loop import Job, train
+from octobert.training.run import Run, choose_folder, log_why_it_trains
 
 VALIDATION_TESTS = 1000
 
@@ -67,14 +70,24 @@ def finetune(
 
     weights = tensors_hash(saved_weights(start))
     data = [(content_hash(c.picture), c.text, c.phrases) for c in captions], clozes_key(validation)
-    key = cache_key(weights, profile.seed, profile.model, profile.training, data, code=[train])
-    run, features = Run(out / "runs" / key, key), cache_for(out / "cache", model.settings)
+    inputs = {
+        "the starting weights": weights,
+        "the seed": profile.seed,
+        "the model's settings": profile.model,
+        "the training settings": profile.training,
+        "the corpus": data,
+    }
+    code = package_code(*TRAINING_CODE, "finetune.py") | registered_code(model.settings)
+    key = CacheKey(inputs, code)
+    folder = choose_folder(out / "runs" / str(key), profile.runtime.reuse_old)
+    run, features = Run(folder, folder.name), cache_for(out / "cache", model.settings)
     with command_output(out / MODEL_FILE, "finetune") as scratch:
         if features and model.settings.sees:
             pictures = [c.picture for c in captions] + [t.picture for t in validation + tests]
             features.fill(pictures, model.device)
         before = evaluate(start, tests, features)
         if not run.finished:
+            log_why_it_trains("the fine-tuned model", folder, key, out / "cache")
             BatchLoader(examples, profile, features).fill(model.device)
             train(Job("finetune", run, profile, examples, features, lambda: start, validation))
         tuned, released = load_model(run.model_file).to(model.device), profile.baselines

@@ -6,16 +6,16 @@ from unicodedata import normalize
 
 import torch
 
-from octobert.data.images import picture_of
+from octobert.core.errors import InputError, located
 from octobert.data.photographs import Photograph
+from octobert.data.readers.trials import read_lesson
 from octobert.data.records import GAP, Caption, Cloze
 from octobert.data.spelling import find_uses, normalise_caption
-from octobert.errors import InputError, located
-from octobert.few_shot.head import teachable_head
 from octobert.few_shot.rows import Method, with_words
 from octobert.few_shot.states import word_states
+from octobert.inputs.pixels import picture_of
+from octobert.model.additions.taught_words import teachable_head
 from octobert.model.base import Model
-from octobert.questions import read_lesson
 
 MAX_EXAMPLES, MAX_LETTERS = 1000, 60
 Example = tuple[Photograph, str]  # a picture, and a caption that uses the word

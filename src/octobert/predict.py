@@ -12,20 +12,20 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
-from octobert.data.batches import collate
-from octobert.data.images import picture_of, read_pixels, whole_view
+from octobert.core.errors import InputError, located
 from octobert.data.photographs import Photograph
+from octobert.data.readers.trials import Question, Trial, read_trials
+from octobert.data.readers.trials import sample_photograph as sample_photograph
 from octobert.data.records import GAP, Box, Caption, Cloze, Picture
 from octobert.data.spelling import as_subject, find_uses, normalise_caption
-from octobert.data.tokens import Masked, Tokeniser
-from octobert.errors import InputError, located
-from octobert.few_shot.head import TeachableHead
+from octobert.inputs.absence import bare_caption, no_picture
+from octobert.inputs.batches import collate
+from octobert.inputs.pixels import picture_of, read_pixels, whole_view
+from octobert.inputs.tokens import Masked, Tokeniser
 from octobert.metrics.evaluation import run_model, word_outcome
+from octobert.model.additions.taught_words import TeachableHead
 from octobert.model.base import Model
 from octobert.model.heads import Output
-from octobert.questions import Question, Trial, read_trials
-from octobert.questions import sample_photograph as sample_photograph
-from octobert.training.absence import bare_caption, no_picture
 
 NEVER_MET = "was never trained on, and has not been taught"
 NO_PICTURE, BATCH = Picture("(none)", None, 1, 1, "test"), 64

@@ -1,158 +1,173 @@
-"""Running the notebooks' experiments model by model, so that a lost `runs/` costs one model."""
+"""Computing a study's results model by model, so that losing `runs/` costs at most one model."""
 
 import sys
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Self
 
-import nbformat
-import pandas as pd
 import torch
 from filelock import Timeout
 
-from octobert.errors import InputError
+from octobert.core.errors import InputError, OctobertError
+from octobert.core.storage import claim_folder, lock
+from octobert.data.readers.profiles import profile_file
+from octobert.experiments.plan import planned_measurements
+from octobert.metrics.outcomes import copy_outcome, origin_of, outcome_file
 from octobert.pipeline.execution import execute
-from octobert.pipeline.measuring import Experiment, Task, has_other_tests
-from octobert.pipeline.notebooks import code_cells, find_notebooks, planned_tasks
-from octobert.pipeline.outcomes import copy_outcome, origin_of, outcome_file
-from octobert.pipeline.profiles import profile_file
-from octobert.pipeline.runs import VariantRun, check_duration
+from octobert.pipeline.experiment import PLANNED
+from octobert.pipeline.measurement import Measurement, has_other_test_examples
+from octobert.pipeline.notebooks import find_notebooks
 from octobert.pipeline.study import Study
-from octobert.pipeline.variants import check_variants, variant_settings
-from octobert.storage import claim_folder, lock
+from octobert.pipeline.variant_run import check_duration
+from octobert.pipeline.variants import check_variants
 from octobert.training.distributed import run_copies, stop_resumably
-
-TaskId = tuple[str, str, int]  # experiment, model and seed
-
-
-def plan(study: Study) -> dict[Task, Path]:
-    """List every outcome that the notebooks measure, with the first notebook that does."""
-    tasks: dict[TaskId, tuple[Task, Path]] = {}
-    for notebook in find_notebooks():
-        for task in planned_tasks(study, notebook):
-            tasks.setdefault(task.id, (task, notebook))
-    return dict(tasks.values())
 
 
 def record(
     study: Study, folder: str | Path | None = None, only: Sequence[str] = ()
-) -> list[TaskId]:
-    """Measure each outcome that `folder` lacks, and put it there as it ends. Return those.
+) -> list[tuple[str, str, int]]:
+    """Train the study's models one at a time, and store all the results of each straight away.
 
-    `only` names models, experiments or both. Several processes may run this side by side: each
-    passes over the models that another is working on.
+    Several processes may run this side by side. Each skips the models that another is working on.
+
+    Args:
+        study: A study with data.
+        folder: Where the results go. Those that it holds already are not computed again. The
+            default is the study's own `outcomes` folder.
+        only: Names of models, of experiments, or of both. The default is everything.
+
+    Returns:
+        The experiment, model and seed of each result that was added to the folder.
     """
-    target, planned = Path(folder or study.outcomes).expanduser().resolve(), plan(study)
-    experiments, models = ({task.id[part] for task in planned} for part in (0, 1))
-    if unknown := sorted({*only} - models - experiments):
-        known = ", ".join(map(str, sorted(models) + sorted(experiments)))
-        raise InputError(f"--only {unknown[0]}: no such model or experiment. They are {known}.")
-    experiments, models = (names.intersection(only) or names for names in (experiments, models))
+    study = study.changed({"runtime.wait_for_others": True})
+    target = Path(folder or study.outcomes).expanduser().resolve()
+    planned = planned_measurements(study)
+    wanted = _select(planned, only)
     check_variants(study.profile, "octobert", *study.profile.variants)
     check_duration(study.profile)
     claim_folder(study.out)
     if target != study.outcomes:
-        _check_same_study(study, target, [*planned])
+        _check_same_study(study, target, planned)
 
-    jobs, done = defaultdict(list), []
-    for task in sorted(planned, key=lambda task: task.id[2]):
-        jobs[[task.model, *task.variants][-1], task.id[2]].append(task)  # these share weights
-    for (name, seed), tasks in jobs.items():
-        wanted = [task for task in tasks if task.id[0] in experiments and task.model in models]
-        if not (wanted := tasks if name == "corpus" else wanted):
-            continue  # holding its lock, however briefly, could make another process pass it over
+    done = []
+    for (name, seed), job in _group_by_weights(planned).items():
+        chosen = [measurement for measurement in job if measurement in wanted]
+        if not chosen:
+            continue  # holding its lock, however briefly, could make another process skip it
         try:
             with lock(study.cache / "locks" / f"{name}.{seed}", timeout=0):
-                if chosen := {task: planned[task] for task in _to_do(tasks, wanted, target)}:
-                    done += _run_job(study, chosen, target, f"{name}.{seed}")
+                done += _run_job(job, chosen, target)
         except Timeout:
             print(f"Another process has {name}, seed {seed}", file=sys.stderr)
-    return done
+    return [measurement.id for measurement in done]
 
 
-def _check_same_study(study: Study, folder: Path, tasks: list[Task]) -> None:
-    origins = ((task, origin_of(outcome_file(folder, *task.id))) for task in tasks)
-    other = [task.id for task, origin in origins if origin and not task.is_of_this_study(origin)]
-    if other := other + [("tests", "corpus", 0)] * has_other_tests(study, folder):
+def _select(planned: list[Measurement], only: Sequence[str]) -> list[Measurement]:
+    """Choose what `only` names. The list of test examples is always needed to read the rest."""
+    experiments = {measurement.experiment.name for measurement in planned}
+    models = {measurement.model for measurement in planned}
+    if unknown := sorted({*only} - models - experiments):
+        known = ", ".join(sorted(models) + sorted(experiments))
+        raise InputError(f"--only {unknown[0]}: no such model or experiment. They are {known}.")
+    experiments = experiments.intersection(only) or experiments
+    models = models.intersection(only) or models
+    return [
+        measurement
+        for measurement in planned
+        if measurement.experiment.name == "tests"
+        or (measurement.experiment.name in experiments and measurement.model in models)
+    ]
+
+
+def _group_by_weights(planned: list[Measurement]) -> dict[tuple[str, int], list[Measurement]]:
+    """Group the measurements into jobs. A model that starts from another joins that one's job."""
+    jobs = defaultdict(list)
+    for measurement in sorted(planned, key=lambda measurement: measurement.seed):
+        name = measurement.variants[-1] if measurement.variants else measurement.model
+        jobs[name, measurement.seed].append(measurement)
+    return jobs
+
+
+def _check_same_study(study: Study, folder: Path, planned: list[Measurement]) -> None:
+    foreign = []
+    for measurement in planned:
+        origin = origin_of(measurement.file_in(folder))
+        if origin and not measurement.is_of_this_study(origin):
+            foreign.append(measurement.file_in(folder))
+    if has_other_test_examples(study, folder):
+        foreign.append(outcome_file(folder, "tests", "corpus", 0))
+    if foreign:
         raise InputError(
-            f"{outcome_file(folder, *other[0])}: is of a study with other settings or data. "
-            "Give --to another folder."
+            f"{foreign[0]}: is of a study with other settings or data. Give --to another folder."
         )
 
 
-def _to_do(tasks: list[Task], wanted: list[Task], folder: Path) -> list[Task]:
-    """Choose the wanted tasks that are not current, and the recorded ones of the same models.
+def _run_job(job: list[Measurement], chosen: list[Measurement], folder: Path) -> list[Measurement]:
+    """Take the chosen measurements that the folder lacks, and return all that were taken."""
+    missing = [measurement for measurement in chosen if not measurement.is_stored_in(folder)]
+    trained = set()
+    for measurement in missing:
+        measurement.train()
+        if not measurement.experiment.own_runs:
+            trained.update(measurement.variants)
 
-    A model that is trained again may come out differently, and its tables must describe one model.
-    """
-    missing = [task for task in wanted if not task.is_current(folder)]
-    trained = {name for task in missing if not task.experiment.own_runs for name in task.variants}
-    again = [task for task in tasks if task.model in trained and not task.experiment.own_runs]
-    return missing + [task for task in again if origin_of(outcome_file(folder, *task.id))]
+    # A model that was trained again may have other weights, and all of its results must agree.
+    for measurement in job:
+        stored = origin_of(measurement.file_in(folder))
+        retrained = measurement.model in trained and not measurement.experiment.own_runs
+        outdated = stored and retrained and not measurement.is_stored_in(folder)
+        if outdated and measurement not in missing:
+            missing.append(measurement)
+
+    by_notebook = defaultdict(list)
+    for measurement in missing:
+        notebook = PLANNED[measurement.experiment.name].notebook
+        if notebook and not measurement.is_stored_in(measurement.study.outcomes):
+            by_notebook[notebook].append(measurement)
+        else:
+            print(measurement, file=sys.stderr)
+            measurement.take()
+            _copy_results(measurement, folder)
+    for notebook, measurements in by_notebook.items():
+        _take_in_notebook(notebook, measurements)
+        for measurement in measurements:
+            _copy_results(measurement, folder)
+    return missing
 
 
-def _run_job(study: Study, tasks: dict[Task, Path], folder: Path, name: str) -> list[TaskId]:
-    """Execute those cells of the tasks' notebooks that define, train and measure."""
-    before = {task.id: origin_of(outcome_file(folder, *task.id)) for task in tasks}
-    trained = [(v, t.id[2]) for t in tasks if not t.experiment.own_runs for v in t.variants]
-    parameters = ("profile", "data", "out", "folder", "tasks", "trained")
-    sources = ["\n".join(f"{name} = None" for name in parameters)]
-    sources += ["from octobert.record import Recorder\nstudy = Recorder(profile, data, out)"]
-    sources += ["study.folder, study.tasks, study.trained = folder, tasks, trained"]
-    for notebook in sorted({*tasks.values()}):
-        sources += code_cells(notebook, "definitions", "experiment")
-    job = nbformat.v4.new_notebook(cells=[*map(nbformat.v4.new_code_cell, sources)])
-    job.cells[0].metadata["tags"] = ["parameters"]
-    job.metadata.kernelspec = {"name": "python3", "language": "python", "display_name": "Python"}
-    (path := study.cache / "jobs" / f"{name}.ipynb").parent.mkdir(exist_ok=True)
-    nbformat.write(job, path)
-    chosen = {"tasks": [*map(list, before)], "trained": [*map(list, trained)]}
-    execute(path, path, study, folder=str(folder), **chosen)
-    return [task for task, old in before.items() if origin_of(outcome_file(folder, *task)) != old]
+def _take_in_notebook(name: str, measurements: list[Measurement]) -> None:
+    """Run the notebook that defines some experiments, as far as the last of these measurements."""
+    print(*measurements, sep="\n", file=sys.stderr)
+    (notebook,) = find_notebooks([name])
+    first = measurements[0]
+    study = first.study.changed({"runtime.measure_only": [each.id for each in measurements]})
+    executed = study.cache / "jobs" / f"{first.model}.{first.seed}.{notebook.name}"
+    execute(notebook, executed, study)
 
 
-class Recorder(Study):
-    """The study that a job's cells get. It trains and measures only what the job has chosen."""
-
-    folder: str
-    tasks: list[list[Any]]
-    trained: list[list[Any]]
-
-    def each(self, *variants: str) -> Iterator[tuple[Self, str]]:
-        runs = super().each(*variants)
-        return ((study, name) for study, name in runs if [name, study.profile.seed] in self.trained)
-
-    def train(self, variant: str = "octobert", *args: Any, **options: Any) -> VariantRun:
-        """Take turns with other processes, as an experiment over all seeds needs their models."""
-        family = variant_settings(self.profile, variant).parent or variant
-        with lock(self.cache / "locks" / f"training-{family}-{self.profile.seed}"):
-            return super().train(variant, *args, **options)
-
-    def measure(self, experiment: Experiment, models: Sequence[str]) -> pd.DataFrame:
-        folder = Path(self.folder)
-        for name, model, seed in self.tasks:
-            task = Task(self, experiment, model, seed)
-            if name == experiment.name and model in models and not task.is_current(folder):
-                print(f"{name} of {model}, seed {seed}", file=sys.stderr)
-                task.measure()
-                copy_outcome(*(outcome_file(place, *task.id) for place in (self.outcomes, folder)))
-        return pd.DataFrame()
+def _copy_results(measurement: Measurement, folder: Path) -> None:
+    source = measurement.file_in(measurement.study.outcomes)
+    origin = origin_of(source)
+    if not origin or not measurement.is_of_this_study(origin):
+        raise OctobertError(f"No notebook measured {measurement}. See params/experiments.yml.")
+    copy_outcome(source, measurement.file_in(folder))
 
 
 def record_side_by_side(study: Study, only: Sequence[str] = ()) -> None:
     """Run `record` in `runtime.jobs` fresh processes, if a CPU has the threads for two or more.
 
-    What a job fails to measure is left to the notebook that needs it, which then reports the fault.
+    What a process fails to measure is left to the notebook that needs it, which reports the error.
     """
     count = min(study.profile.runtime.jobs, torch.get_num_threads())
     if count == 1 or study.device.type != "cpu":
         return
-    if all(task.is_current(study.outcomes) for task in plan(study)):
+    if all(measurement.is_stored_in(study.outcomes) for measurement in planned_measurements(study)):
         return
-    command = [sys.executable, "-m", "octobert", "record", f"--out={study.out}"]
+    command = [sys.executable, "-P", "-m", "octobert", "record", f"--out={study.out}"]
     command += [f"--profile={profile_file(study.profile, study.cache)}"]
-    command += [f"--only={name}" for name in only] + [f"--data={study.data}"] * bool(study.data)
+    command += [f"--only={name}" for name in only]
+    if study.data:
+        command.append(f"--data={study.data}")
     print(f"Training and testing the models in {count} processes", file=sys.stderr)
     if run_copies(command, count, workers=count, TQDM_DISABLE="1"):  # their bars would collide
         stop_resumably()

@@ -14,25 +14,25 @@ import torch
 from filelock import Timeout
 
 from octobert.baselines.released import kind_of
+from octobert.checkpoints.loading import locate_model
+from octobert.core.devices import describe_device
+from octobert.core.errors import InputError, NotRecorded, OctobertError
+from octobert.core.hub import revision_of
+from octobert.core.settings import BLOBS
+from octobert.core.storage import INSTALLED, claim_folder, current_commit, lock, write_text
 from octobert.data.readers import norms
-from octobert.errors import InputError, NotRecorded, OctobertError
-from octobert.hub import revision_of
+from octobert.data.readers.profiles import map_leaves, without_folder
+from octobert.inputs.backbone import check_backbone
 from octobert.metrics.answers import read_answers
-from octobert.model.backbone import check_backbone
-from octobert.models import locate_model
 from octobert.naming.referit import read_referit
 from octobert.pipeline.execution import execute
-from octobert.pipeline.notebooks import find_notebooks, notebook_key, on_request
-from octobert.pipeline.profiles import map_leaves, without_folder
-from octobert.pipeline.runs import check_duration
+from octobert.pipeline.notebooks import find_notebooks, notebook_key, on_request, place_in_book
 from octobert.pipeline.study import Study
+from octobert.pipeline.variant_run import check_duration
 from octobert.pipeline.variants import BUILT_IN, check_variants
 from octobert.record import record_side_by_side
 from octobert.report.book import write_report
 from octobert.report.publishing import publish_results
-from octobert.settings import BLOBS
-from octobert.storage import INSTALLED, claim_folder, current_commit, lock, write_text
-from octobert.training.distributed import describe_device
 
 PACKAGES = ("octobert", "torch", "transformers", "timm", "numpy", "scipy")
 READERS = {
@@ -77,7 +77,7 @@ def _run(study: Study, notebook: Path, only: Sequence[str], publish: bool) -> li
         return {(path, path.stat().st_mtime_ns) for path in study.figures.glob("[!.]*.*")}
 
     print(f"Running {notebook.name}", file=sys.stderr)
-    before, ended = results(), [study.out / "notebooks" / notebook.name]
+    before, ended = results(), [study.out / "notebooks" / place_in_book(notebook)]
     try:
         execute(notebook, ended[0], study)
         executed = nbformat.read(ended[0], 4)
@@ -102,7 +102,7 @@ def _conclude(study: Study) -> None:
     """Write `run.json` and the report, of every executed notebook whose key still holds."""
     seconds = {}
     for notebook in find_notebooks():
-        if (page := study.out / "notebooks" / notebook.name).exists():
+        if (page := study.out / "notebooks" / place_in_book(notebook)).exists():
             metadata = nbformat.read(page, 4).metadata
             if metadata.get("key") == _page_key(study, notebook):
                 seconds[page] = round(metadata.papermill.duration)

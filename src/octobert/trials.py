@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pandas as pd
 
+from octobert.data.readers.trials import Trial, read_trials
 from octobert.model.base import Model
 from octobert.predict import Answer, WordScore, predict_trials
-from octobert.questions import Trial, read_trials
 
 
 def run_trials(model: Model, path: str | Path) -> pd.DataFrame:

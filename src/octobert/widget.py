@@ -4,7 +4,7 @@ from html import escape
 
 import ipywidgets as widgets
 
-from octobert.errors import InputError, OctobertError
+from octobert.core.errors import InputError, OctobertError
 from octobert.model.base import Model
 from octobert.predict import predict, sample_photograph
 

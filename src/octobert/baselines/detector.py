@@ -14,14 +14,15 @@ from torch import Tensor, nn
 from torchvision.ops import box_convert, roi_align
 from transformers import AutoModelForObjectDetection
 
-from octobert.cache import cache_key
-from octobert.data.images import View, read_pixels
+from octobert.core.cache import CacheKey
+from octobert.core.code_hash import package_code
+from octobert.core.errors import InputError
+from octobert.core.hub import load_config, load_transformer, revision_of
+from octobert.core.settings import BLOBS, DetectorSettings, ModelSettings
 from octobert.data.records import Picture
-from octobert.errors import InputError
-from octobert.features import FeatureCache
-from octobert.hub import load_config, load_transformer, revision_of
-from octobert.model.backbone import IMAGENET_MEAN, IMAGENET_STD, Backbone
-from octobert.settings import BLOBS, DetectorSettings, ModelSettings
+from octobert.inputs.backbone import IMAGENET_MEAN, IMAGENET_STD, Backbone
+from octobert.inputs.feature_cache import IMAGE_CODE, FeatureCache
+from octobert.inputs.pixels import View, read_pixels
 
 PALE = 150  # the generated world's ground and clutter are above this in all three channels
 BLOB_GRID = 2
@@ -86,7 +87,9 @@ class RegionCache(FeatureCache):
         self.detector, self.grids = settings.detector, grids
         name = self.detector.name
         weights = self.folder.name if name == BLOBS else revision_of(name)
-        self.folder = folder / f"regions-{cache_key(self.detector, weights, code=[RegionCache])}"
+        inputs = {"the detector's settings": self.detector, "the detector's weights": weights}
+        self.key = CacheKey(inputs, package_code("baselines/detector.py", *IMAGE_CODE))
+        self.folder = folder / f"regions-{self.key}"
 
     def encoder(self, device: torch.device) -> Callable[[list[Picture]], Tensor]:
         view, grids = View(self.detector.size, self.detector.size), self.grids

@@ -10,12 +10,12 @@ from torchvision.ops import box_convert, box_iou
 from transformers import VisualBertConfig, VisualBertModel
 
 from octobert.baselines.detector import region_channels
-from octobert.data.batches import Batch
+from octobert.core.settings import ModelSettings, TrainingSettings
 from octobert.data.records import Box
+from octobert.inputs.batches import Batch
 from octobert.model.base import Model, as_corners
 from octobert.model.heads import Output, WordHead
 from octobert.model.inputs import BoxEmbedding, TextEncoder
-from octobert.settings import ModelSettings, TrainingSettings
 
 
 class Recogniser(Model):

@@ -13,11 +13,12 @@ from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 from torch import Tensor
 from tqdm import tqdm
 
-from octobert.cache import cache_key, fetch, store
+from octobert.core.cache import CacheKey, fetch, store
+from octobert.core.code_hash import package_code
+from octobert.core.errors import InputError
+from octobert.core.hub import from_pretrained, load_config, load_transformer, revision_of
 from octobert.data.photographs import open_image
 from octobert.data.records import GAP, Cloze, clozes_key
-from octobert.errors import InputError
-from octobert.hub import from_pretrained, load_config, load_transformer, revision_of
 from octobert.metrics.evaluation import prediction_for, word_outcome
 from octobert.metrics.predictions import Prediction
 from octobert.model.base import as_corners
@@ -183,7 +184,11 @@ def ask_released(
 ) -> list[Prediction]:
     """Return a released model's answers. Each is stored as it comes, so that a long run resumes."""
     kind = kind_of(name, role)
-    folder = cache / f"released-{cache_key(name, revision_of(name), code=[kind])}"
+    code = package_code("baselines/released.py", "core/hub.py", "data", "metrics", "model")
+    key = CacheKey({"the model": name, "the model's revision": revision_of(name)}, code)
+    folder = cache / f"released-{key}"
+    if not folder.exists():
+        key.announce(cache, f"Evaluating {name}")
     files = {test: folder / f"{clozes_key([test])}.json" for test in tests}
     missing = defaultdict(list)
     for test in (test for test in files if fetch(files[test]) is None):

@@ -4,13 +4,13 @@ import torch
 from torch import Tensor, nn
 from transformers import AutoModelForMaskedLM
 
-from octobert.data.batches import Batch
-from octobert.hub import load_transformer
+from octobert.core.hub import load_transformer
+from octobert.core.settings import ModelSettings
+from octobert.inputs.batches import Batch
 from octobert.model.base import Model
 from octobert.model.heads import Output, WordHead
 from octobert.model.inputs import BoxEmbedding, ImageEncoder, TextEncoder, freeze_text, join
 from octobert.model.layers import Memory, padding_bias, stack
-from octobert.settings import ModelSettings
 
 
 class FusionBERT(Model):

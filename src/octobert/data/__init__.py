@@ -1,23 +1,27 @@
-"""Corpora, the GOVA splits, and the batches that a model reads."""
+"""Corpora and their readers, the GOVA splits, and generated scenes. Nothing here needs torch."""
 
-from octobert import _exports
+from octobert.data.held_out import read_splits
+from octobert.data.photographs import open_image
+from octobert.data.readers.corpus import FLICKR
+from octobert.data.readers.flickr import read_flickr
+from octobert.data.records import GAP, Caption, Cloze, Phrase, Picture, enclosing, pairwise_iou
+from octobert.data.words import clozes_of, word_list, words_in
+from octobert.data.world import generate_world
 
-_NAMES = """
-    batches: Batch collate
-    benchmarks: BENCHMARKS REQUIRED matching_benchmark
-    gova: curate
-    held_out: read_splits
-    images: View WHOLE_IMAGE boxes_in_crop picture_of random_view read_pixels whole_view
-    photographs: open_image orientation upright_size
-    readers.corpus: FLICKR source_of
-    readers.flickr: read_flickr
-    readers.norms: MONTHS RATINGS read_adult_ages read_authors_words read_ratings read_wordbank
-    readers.tables: read_word_list
-    records: Caption Cloze ContentWord GAP Phrase Picture enclosing pairwise_iou
-    scenes: draw lay_out plural
-    spelling: find_uses normalise_caption
-    tokens: Masked Tokeniser count_tokens
-    words: Lexicon clozes_of tag_captions word_list words_in
-    world: describe generate_world
-"""
-__getattr__ = _exports(__name__, _NAMES)
+__all__ = [
+    "Caption",
+    "Cloze",
+    "FLICKR",
+    "GAP",
+    "Phrase",
+    "Picture",
+    "clozes_of",
+    "enclosing",
+    "generate_world",
+    "open_image",
+    "pairwise_iou",
+    "read_flickr",
+    "read_splits",
+    "word_list",
+    "words_in",
+]

@@ -5,12 +5,12 @@ from functools import cache
 from pathlib import Path
 from typing import Literal
 
+from octobert.core.errors import InputError
+from octobert.core.settings import GovaSettings, Settings
+from octobert.core.storage import ROOT, fingerprint, read_json
 from octobert.data.gova import Gova, HoldOut
 from octobert.data.readers.flickr import read_flickr
 from octobert.data.records import Caption, Cloze
-from octobert.errors import InputError
-from octobert.settings import GovaSettings, Settings
-from octobert.storage import ROOT, fingerprint, read_json
 
 BENCHMARKS = ("gova-mini", "gova-full")
 TESTS = ("seen_tests", "unseen_tests")

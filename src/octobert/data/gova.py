@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from itertools import chain, zip_longest
 from typing import Any, NamedTuple
 
+from octobert.core.errors import InputError
+from octobert.core.settings import GovaSettings
 from octobert.data.records import Caption, Cloze
 from octobert.data.words import Lexicon, words_in
-from octobert.errors import InputError
-from octobert.settings import GovaSettings
 
 TUNING_SHOTS, TUNING_TESTS = 8, 30  # per word, at most
 

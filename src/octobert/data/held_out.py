@@ -7,10 +7,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from octobert.core.errors import InputError
 from octobert.data.readers.corpus import read_corpus
 from octobert.data.records import Caption, Cloze, ContentWord, Split
 from octobert.data.words import clozes_of
-from octobert.errors import InputError
 
 TESTS_PER_WORD = 30
 FUNCTION_WORDS = (

@@ -13,8 +13,8 @@ import numpy as np
 from PIL import ExifTags, Image, PngImagePlugin, features
 from PIL.JpegImagePlugin import JpegImageFile
 
-from octobert.errors import InputError
-from octobert.storage import expand_path
+from octobert.core.errors import InputError
+from octobert.core.storage import expand_path
 
 Photograph = str | Path | bytes | Image.Image | np.ndarray  # a file, its content, or pixels
 

@@ -12,8 +12,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from octobert.cache import file_hash
-from octobert.storage import fingerprint
+from octobert.core.cache import file_hash
+from octobert.core.storage import fingerprint
 
 Box = tuple[float, float, float, float]
 Boxes = Sequence[Box]

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 from unicodedata import normalize
 
+from octobert.core.errors import InputError
 from octobert.data.records import GAP, Span
-from octobert.errors import InputError
 
 MAX_CHARACTERS = 2000
 STRAIGHT = str.maketrans("‘’“”\u200b\ufeff\0", "''\"\"   ")  # one for one, so that places stay

@@ -10,10 +10,11 @@ from unicodedata import normalize
 
 from tqdm import tqdm
 
-from octobert.cache import cache_key, cached
+from octobert.core.cache import CacheKey, cached
+from octobert.core.code_hash import package_code
+from octobert.core.errors import InputError, OctobertError
+from octobert.core.settings import GovaSettings, WordRule
 from octobert.data.records import Caption, Cloze, ContentWord
-from octobert.errors import InputError, OctobertError
-from octobert.settings import GovaSettings, WordRule
 
 SUFFIXES = ("s", "es", "e", "d", "ed", "ing", "er", "est")
 TAGGER = "en_core_web_sm"
@@ -148,8 +149,10 @@ def tag_captions(captions: list[Caption], cache: Path) -> list[Caption]:
     texts = sorted({caption.text for caption in captions if caption.words is None})
     if not texts:
         return captions
-    key = cache_key(texts, code=[_content_words])
-    found = cached(cache / f"tags-{key}.json", lambda: _content_words(texts))
+    key = CacheKey({"the captions": texts}, package_code("data/words.py"))
+    if not (file := cache / f"tags-{key}.json").exists():
+        key.announce(cache, "Tagging the captions")
+    found = cached(file, lambda: _content_words(texts))
     tags = {t: tuple(map(ContentWord._make, words)) for t, words in zip(texts, found, strict=True)}
     return [replace(c, words=tags[c.text]) if c.words is None else c for c in captions]
 

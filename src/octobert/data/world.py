@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 from tqdm import tqdm
 
-from octobert.cache import cache_key, cached
+from octobert.core.cache import CacheKey, cached
+from octobert.core.code_hash import package_code
+from octobert.core.settings import WorldSettings
 from octobert.data.records import Caption, ContentWord, Corpus, Phrase, Picture, Split
 from octobert.data.scenes import Cluster, draw, lay_out, plural
-from octobert.settings import WorldSettings
 
 SPLIT_CYCLE: list[Split] = ["test", "val"]
 SPLIT_CYCLE += ["train"] * 10
@@ -39,7 +40,11 @@ def generate_world(settings: WorldSettings, cache: Path) -> Corpus:
     """Generate the corpus, and draw into `cache` the scenes that it does not hold yet."""
     rngs = [random.Random(f"{settings.seed}/{number}") for number in range(settings.scenes)]
     scenes = [lay_out(settings.size, rng) for rng in rngs]
-    folder = cache / f"scenes-{cache_key(settings, code=[generate_world])}"
+    code = package_code("data/world.py", "data/scenes.py")
+    key = CacheKey({"the settings of `world`": settings}, code)
+    folder = cache / f"scenes-{key}"
+    if not folder.exists():
+        key.announce(cache, "Drawing the scenes")
     pictures, captions = [], []
     for number, scene in enumerate(tqdm(scenes, "Scenes", leave=False, delay=3)):
         path, split = folder / f"{number:06}.png", SPLIT_CYCLE[number % len(SPLIT_CYCLE)]

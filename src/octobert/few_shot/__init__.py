@@ -1,10 +1,7 @@
-"""Learning new words: the paper's lessons, and our own method of fitting only their output rows."""
+"""Learning new words: the paper's few-shot fine-tuning, and fitting only output embeddings."""
 
-from octobert import _exports
+from octobert.few_shot.lessons import Pair, first_shots
+from octobert.few_shot.rows import guess_rows, usual_share, with_words
+from octobert.few_shot.states import word_states
 
-_NAMES = """
-    lessons: Pair first_shots lesson_profile take_lesson
-    rows: MaskedStates fit_rows guess_rows usual_share with_words
-    states: encode_masks word_states
-"""
-__getattr__ = _exports(__name__, _NAMES)
+__all__ = ["Pair", "first_shots", "guess_rows", "usual_share", "with_words", "word_states"]

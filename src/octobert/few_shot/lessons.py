@@ -6,16 +6,16 @@ from typing import NamedTuple
 
 import torch
 
+from octobert.core.errors import InputError, TrainingError
+from octobert.core.settings import Profile
 from octobert.data.records import Caption, Cloze, Picture
-from octobert.data.tokens import Example, Tokeniser
-from octobert.errors import InputError, TrainingError
-from octobert.features import FeatureCache
+from octobert.inputs.feature_cache import FeatureCache
+from octobert.inputs.tokens import Example, Tokeniser
 from octobert.model.base import Model
 from octobert.model.losses import count_targets
-from octobert.settings import Profile
 from octobert.training.distributed import ProcessGroup
 from octobert.training.loader import BatchLoader
-from octobert.training.step import Trainer
+from octobert.training.trainer import Trainer
 
 SMALLEST_SCALE = 2**-16
 

@@ -10,9 +10,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from octobert.data.tokens import Tokeniser
-from octobert.errors import InputError
-from octobert.few_shot.head import TaughtWords, TeachableHead, teachable_head
+from octobert.core.errors import InputError
+from octobert.inputs.tokens import Tokeniser
+from octobert.model.additions.taught_words import TaughtWords, TeachableHead, teachable_head
 from octobert.model.base import Model
 from octobert.model.heads import WordHead
 

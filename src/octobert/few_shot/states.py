@@ -9,13 +9,18 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from octobert.data.batches import collate
 from octobert.data.records import GAP, Box, Caption, Cloze
-from octobert.data.tokens import Masked, Tokeniser
 from octobert.data.words import clozes_of
-from octobert.features import FeatureCache
-from octobert.few_shot.head import LanguagePrior, ReplayStates, TeachableHead, teachable_head
+from octobert.inputs.batches import collate
+from octobert.inputs.feature_cache import FeatureCache
+from octobert.inputs.tokens import Masked, Tokeniser
 from octobert.metrics.evaluation import predict_masks, text_cache
+from octobert.model.additions.taught_words import (
+    LanguagePrior,
+    ReplayStates,
+    TeachableHead,
+    teachable_head,
+)
 from octobert.model.base import Model
 
 BATCH = 32

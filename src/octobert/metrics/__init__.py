@@ -1,12 +1,35 @@
-"""Evaluating a model on GOVA's tests, the files of its answers, and their scores."""
+"""GOVA's metrics, their confidence intervals, and the files that hold predictions and results.
 
-from octobert import _exports
-
-_NAMES = """
-    answers: read_answers write_tests
-    evaluation: answer_rows as_asked cloze_batch evaluate locate predict_masks prediction_for
-        run_model whole_image_box word_outcome wrong_pictures
-    scores: PROTOCOLS iou_all iou_any iou_any_pred item_metrics item_scores log_g_ppl resample
-        with_log_g_ppl
+The names here need no torch. `metrics.evaluation` runs a model on test examples.
 """
-__getattr__ = _exports(__name__, _NAMES)
+
+from octobert.metrics.answers import read_answers, write_tests
+from octobert.metrics.intervals import estimate, seed_interval, shared_seeds
+from octobert.metrics.scores import (
+    PROTOCOLS,
+    iou_all,
+    iou_any,
+    iou_any_pred,
+    item_metrics,
+    item_scores,
+    log_g_ppl,
+    resample,
+    with_log_g_ppl,
+)
+
+__all__ = [
+    "PROTOCOLS",
+    "estimate",
+    "iou_all",
+    "iou_any",
+    "iou_any_pred",
+    "item_metrics",
+    "item_scores",
+    "log_g_ppl",
+    "read_answers",
+    "resample",
+    "seed_interval",
+    "shared_seeds",
+    "with_log_g_ppl",
+    "write_tests",
+]

@@ -8,11 +8,11 @@ from typing import Any
 
 from pydantic import PositiveFloat
 
+from octobert.core.errors import InputError
+from octobert.core.storage import UserRecord, read_json_lines, validated, write_text
 from octobert.data.benchmarks import Tests
 from octobert.data.records import Box, Cloze
-from octobert.errors import InputError
 from octobert.metrics.predictions import Prediction, check_alike, check_unit
-from octobert.storage import UserRecord, read_json_lines, validated, write_text
 
 Answers = dict[str, list[Prediction]]  # by split, in the order of the tests
 ANSWERED = {"rank", "log_prob", "boxes", "guess"}

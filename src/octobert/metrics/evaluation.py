@@ -10,12 +10,13 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
-from octobert.data.batches import Batch, collate
-from octobert.data.images import WHOLE_IMAGE, read_pixels, whole_view
+from octobert.core.errors import InputError
 from octobert.data.records import GAP, Box, Cloze, Picture
-from octobert.data.tokens import Masked, Tokeniser
-from octobert.errors import InputError
-from octobert.features import FeatureCache, TextCache
+from octobert.inputs.batches import Batch, collate
+from octobert.inputs.feature_cache import FeatureCache
+from octobert.inputs.pixels import WHOLE_IMAGE, read_pixels, whole_view
+from octobert.inputs.text_cache import TextCache
+from octobert.inputs.tokens import Masked, Tokeniser
 from octobert.metrics.predictions import Prediction
 from octobert.model.base import Model
 from octobert.model.heads import Output

@@ -16,9 +16,9 @@ from pydantic import (
     model_validator,
 )
 
+from octobert.core.errors import InputError
+from octobert.core.storage import read_json_lines, write_text
 from octobert.data.records import Box
-from octobert.errors import InputError
-from octobert.storage import read_json_lines, write_text
 
 MANY_TESTS = 20
 # The units that a box is most often mistaken for, with the range of a file's largest coordinate.

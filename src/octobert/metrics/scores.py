@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy
 from numpy.typing import ArrayLike, NDArray
-from scipy.stats import bootstrap
 
 from octobert.data.records import Boxes, enclosing, pairwise_iou
 from octobert.metrics.predictions import Prediction
@@ -134,7 +134,7 @@ def _resampled(items: pd.DataFrame, resamples: int) -> pd.DataFrame:
 def resample(statistic: Callable[[Any], Any], units: int, resamples: int = 1000) -> NDArray[Any]:
     """Bootstrap a statistic of the drawn indices of some units. The last axis holds the draws."""
     options = {"n_resamples": resamples, "batch": 20, "method": "percentile", "rng": 0}
-    return bootstrap((np.arange(units),), statistic, **options).bootstrap_distribution
+    return scipy.stats.bootstrap((np.arange(units),), statistic, **options).bootstrap_distribution
 
 
 def _with_interval(values: pd.Series, draws: pd.DataFrame) -> pd.DataFrame:

@@ -1,17 +1,23 @@
-"""OctoBERT (section 3.1), one file per block of the architecture."""
+"""OctoBERT (section 3.1 of the paper), with one file for each block of its Figure 4."""
 
-from octobert import _exports
+from octobert.model.base import Model, as_corners
+from octobert.model.heads import Output, PositionHead, WordHead
+from octobert.model.losses import compute_losses, count_targets
+from octobert.model.matching import match, matching_cost
+from octobert.model.octobert import OctoBERT
+from octobert.model.selection import box_scores, select_boxes
 
-_NAMES = """
-    backbone: Backbone
-    base: as_corners
-    covers: cover_loss shares_of
-    files: read_tensors saved_weights write_tensors
-    heads: Output PositionHead Presence WordHead
-    inputs: cell_boxes
-    losses: compute_losses contrastive_loss count_targets position_loss presence_loss
-    matching: match matching_cost
-    objects: box_of_cells
-    selection: box_scores select_boxes
-"""
-__getattr__ = _exports(__name__, _NAMES)
+__all__ = [
+    "Model",
+    "OctoBERT",
+    "Output",
+    "PositionHead",
+    "WordHead",
+    "as_corners",
+    "box_scores",
+    "compute_losses",
+    "count_targets",
+    "match",
+    "matching_cost",
+    "select_boxes",
+]

@@ -7,11 +7,11 @@ import torch
 from torch import Tensor, nn
 from torchvision.ops import box_convert
 
-from octobert.data.batches import Batch
+from octobert.core.settings import BoxRule, ModelSettings, TrainingSettings
 from octobert.data.records import Box
+from octobert.inputs.batches import Batch
 from octobert.model.heads import Output, WordHead
 from octobert.model.losses import word_loss
-from octobert.settings import BoxRule, ModelSettings, TrainingSettings
 
 
 class Model(nn.Module):

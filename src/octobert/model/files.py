@@ -8,9 +8,9 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
-from octobert.errors import InputError
+from octobert.core.errors import InputError
+from octobert.core.storage import atomic
 from octobert.model.base import Model
-from octobert.storage import atomic
 
 # Format 1 lacks what `learn` stores. Formats 1 and 2 gave every backbone ImageNet's statistics.
 FORMAT = 3

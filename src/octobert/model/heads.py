@@ -10,10 +10,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from octobert.data.batches import Batch
-from octobert.data.tokens import Tokeniser
+from octobert.core.settings import ModelSettings
+from octobert.inputs.batches import Batch
+from octobert.inputs.tokens import Tokeniser
 from octobert.model.layers import full_precision
-from octobert.settings import ModelSettings
 
 
 class WordHead(nn.Module):

@@ -12,11 +12,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from octobert.data.batches import Batch
-from octobert.hub import load_tokenizer, load_transformer
-from octobert.model.backbone import Backbone
+from octobert.core.hub import load_tokenizer, load_transformer
+from octobert.core.settings import ModelSettings, TextSettings
+from octobert.inputs.backbone import Backbone
+from octobert.inputs.batches import Batch
 from octobert.model.layers import Memory, full_precision, padding_bias
-from octobert.settings import ModelSettings, TextSettings
 
 CELL_STEP = 64
 

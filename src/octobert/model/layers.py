@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from octobert.settings import ModelSettings
+from octobert.core.settings import ModelSettings
 
 
 class Memory(NamedTuple):

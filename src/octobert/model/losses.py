@@ -7,11 +7,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from octobert.data.batches import Batch
+from octobert.core.settings import LossWeights, TrainingSettings
+from octobert.inputs.batches import Batch
 from octobert.model.covers import cover_loss, shares_of
 from octobert.model.heads import Output, Presence
 from octobert.model.matching import giou_cxcywh, match, matching_cost
-from octobert.settings import LossWeights, TrainingSettings
 
 
 def word_loss(output: Output, batch: Batch, row_of: Tensor, counts: Tensor) -> Tensor:

@@ -11,9 +11,9 @@ from scipy.optimize import linear_sum_assignment
 from torch import Tensor
 from torchvision.ops import box_convert, generalized_box_iou
 
-from octobert.data.batches import Batch
+from octobert.core.settings import LossWeights
+from octobert.inputs.batches import Batch
 from octobert.model.heads import Output
-from octobert.settings import LossWeights
 
 
 class Matches(NamedTuple):

@@ -10,10 +10,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from octobert.core.settings import ModelSettings
 from octobert.model.covers import FineCover
 from octobert.model.inputs import BoxEmbedding, ImageTokens, cell_boxes
 from octobert.model.layers import Memory, full_precision, stack
-from octobert.settings import ModelSettings
 
 COVER_SPREAD = 0.5
 

@@ -3,8 +3,9 @@
 import torch
 from torch import Tensor, nn
 
-from octobert.data.batches import Batch
+from octobert.core.settings import ModelSettings, TrainingSettings
 from octobert.data.records import Box
+from octobert.inputs.batches import Batch
 from octobert.model.base import Model
 from octobert.model.covers import FineCover
 from octobert.model.heads import ContrastiveHead, Covers, Output, PositionHead, Presence, WordHead
@@ -13,7 +14,6 @@ from octobert.model.layers import Memory, padding_bias, stack
 from octobert.model.losses import compute_losses
 from octobert.model.objects import ObjectDecoder
 from octobert.model.selection import box_scores, select_boxes, select_queries
-from octobert.settings import ModelSettings, TrainingSettings
 
 
 class OctoBERT(Model):

@@ -4,10 +4,10 @@ import torch
 from torch import Tensor
 from torchvision.ops import box_iou, nms
 
+from octobert.core.settings import BoxRule
 from octobert.data.records import Box
 from octobert.model.base import as_corners
 from octobert.model.heads import Output
-from octobert.settings import BoxRule
 
 MAX_NO_OBJECT = 0.3
 MIN_ON_MASK = 0.1

@@ -1,12 +1,26 @@
 """Object naming with linear models (Zarrieß and Schlangen, 2017)."""
 
-from octobert import _exports
+from octobert.naming.metrics import (
+    gold_rank,
+    similarity_among,
+    similarity_of_errors,
+    similarity_to_gold,
+)
+from octobert.naming.models import Combination, Projection, SimWap, Transfer, Wac, top_k
+from octobert.naming.regions import POSITIONS
+from octobert.naming.task import build_task
 
-_NAMES = """
-    models: Combination MostFrequent Namer Projection SimWap Transfer Wac top_k
-    referit: read_referit
-    regions: POSITIONS Referent names_of referents_of
-    task: build_task plural_pairs
-    vectors: embedding_vectors read_vectors spacy_vectors
-"""
-__getattr__ = _exports(__name__, _NAMES)
+__all__ = [
+    "Combination",
+    "POSITIONS",
+    "Projection",
+    "SimWap",
+    "Transfer",
+    "Wac",
+    "build_task",
+    "gold_rank",
+    "similarity_among",
+    "similarity_of_errors",
+    "similarity_to_gold",
+    "top_k",
+]

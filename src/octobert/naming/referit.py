@@ -10,12 +10,12 @@ from pydantic import PositiveInt
 from scipy.io import loadmat
 from scipy.io.matlab import MatReadError
 
+from octobert.core.errors import InputError
+from octobert.core.storage import expand_path, numbered_lines, read_json
 from octobert.data.photographs import SUFFIXES
 from octobert.data.records import Box, Caption, Picture, Split
 from octobert.data.words import tag_captions, word_list
-from octobert.errors import InputError
 from octobert.naming.regions import Referent
-from octobert.storage import expand_path, numbered_lines, read_json
 
 EXPRESSIONS, BOXES, SIZES = "referit_query_all.json", "referit_bbox.json", "referit_imsize.json"
 LISTS = "referit_trainval_imlist.txt", "referit_test_imlist.txt"

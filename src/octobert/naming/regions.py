@@ -15,14 +15,17 @@ from numpy.typing import NDArray
 from torch import Tensor
 from tqdm import tqdm
 
-from octobert.cache import cache_key, cached
-from octobert.data.images import View, cut
+from octobert.core.cache import CacheKey, cached
+from octobert.core.code_hash import package_code
+from octobert.core.hub import revision_of
+from octobert.core.settings import NamingSettings
+from octobert.core.storage import fingerprint
 from octobert.data.photographs import open_image
 from octobert.data.records import Box, Caption, Picture, content_hash, enclosing
 from octobert.data.words import word_list, words_in
-from octobert.hub import revision_of
-from octobert.model.backbone import Backbone
-from octobert.settings import NamingSettings
+from octobert.inputs.backbone import Backbone
+from octobert.inputs.feature_cache import IMAGE_CODE
+from octobert.inputs.pixels import View, cut
 
 RELATIONAL = re.compile(
     r"\b(below|above|between|not|behind|under|underneath|next to"
@@ -93,6 +96,10 @@ def region_features(
     """Compute (regions, channels + 7) features. The crops' features are cached in `folder`."""
     backbone = cache(lambda: Backbone(settings.backbone).to(device))
     made_by = settings.backbone, revision_of(settings.backbone.name), settings.crop
+    code = package_code("naming/regions.py", *IMAGE_CODE)
+    key = CacheKey({"the backbone or the size of the crops": made_by}, code)
+    if not (crops := folder / f"crops-{key}").exists():
+        key.announce(folder, "Computing the regions' features")
 
     def pool(shard: Sequence[Referent]) -> NDArray[np.float16]:
         batches = _crops(shard, settings.crop).split(BATCH)
@@ -102,10 +109,9 @@ def region_features(
     shards = []
     for start in tqdm(range(0, len(referents), SHARD), "Region features", leave=False, delay=3):
         shard = referents[start : start + SHARD]
-        key = cache_key(
-            made_by, [(content_hash(r.picture), r.box) for r in shard], code=[region_features]
-        )
-        shards.append(cached(folder / "crops" / f"{key}.npy", partial(pool, shard)))
+        regions = [(content_hash(referent.picture), referent.box) for referent in shard]
+        file = crops / f"{fingerprint(regions)}.npy"
+        shards.append(cached(file, partial(pool, shard)))
     positions = [position_features(referent) for referent in referents]
     return np.hstack([np.concatenate(shards), positions], dtype=np.float32)
 

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from octobert.errors import InputError
+from octobert.core.errors import InputError
+from octobert.core.settings import Profile
 from octobert.naming.models import Array
 from octobert.naming.referit import object_nouns, read_referit
 from octobert.naming.regions import (
@@ -20,7 +21,6 @@ from octobert.naming.regions import (
 )
 from octobert.naming.vectors import Vectors, embedding_vectors, read_vectors, spacy_vectors
 from octobert.pipeline.study import Study
-from octobert.settings import Profile
 
 IRREGULAR = {"man": "men", "woman": "women", "child": "children", "person": "people"}
 

@@ -20,9 +20,9 @@ from zipfile import BadZipFile, ZipFile
 import numpy as np
 from numpy.typing import NDArray
 
-from octobert.errors import InputError, located
-from octobert.hub import load_tokenizer, load_transformer
-from octobert.storage import expand_path
+from octobert.core.errors import InputError, located
+from octobert.core.hub import load_tokenizer, load_transformer
+from octobert.core.storage import expand_path
 
 Vectors = dict[str, NDArray[np.float32]]
 Entry = tuple[str, str, str | bytes]  # a place in the file, a key, and its unparsed numbers

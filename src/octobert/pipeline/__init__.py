@@ -1,17 +1,28 @@
-"""A study: its data, its variants' runs, and the outcomes and verdicts that it stores."""
+"""A study: its data, its training runs, its stored results and its verdicts."""
 
-from octobert import _exports
+from octobert.pipeline.claims import ENDS, judge, read_claims
+from octobert.pipeline.experiment import experiment
+from octobert.pipeline.few_shot_learner import FewShotLearner, teachable
+from octobert.pipeline.per_example import (
+    evaluate_splits,
+    list_test_examples,
+    per_test,
+    save_predictions,
+)
+from octobert.pipeline.study import Study
+from octobert.pipeline.variants import variant_profile
 
-_NAMES = """
-    claims: ENDS add_effects judge read_claims read_effects scorecard
-    execution: execute
-    intervals: seed_interval shared_seeds
-    learner: teachable
-    measuring: Task experiment list_tests per_test save_predictions
-    notebooks: code_cells find_notebooks load_notebook on_request planned_tasks
-    outcomes: origin_of outcome_file
-    profiles: parse_assignments profile_file
-    runs: check_duration
-    variants: BUILT_IN variant_profile variant_settings
-"""
-__getattr__ = _exports(__name__, _NAMES)
+__all__ = [
+    "ENDS",
+    "FewShotLearner",
+    "Study",
+    "evaluate_splits",
+    "experiment",
+    "judge",
+    "list_test_examples",
+    "per_test",
+    "read_claims",
+    "save_predictions",
+    "teachable",
+    "variant_profile",
+]

@@ -4,10 +4,10 @@ import json
 import sys
 from pathlib import Path
 
-from octobert.errors import OctobertError
+from octobert.core.errors import OctobertError
+from octobert.data.readers.profiles import load_profile
 from octobert.pipeline.dataset import Dataset
-from octobert.pipeline.profiles import load_profile
-from octobert.pipeline.runs import VariantRun
+from octobert.pipeline.variant_run import VariantRun
 
 file, folder, cache, variant, step = json.loads(sys.argv[1])
 profile = load_profile(file)

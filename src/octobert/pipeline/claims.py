@@ -8,8 +8,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from octobert.errors import InputError
-from octobert.storage import ROOT, atomic
+from octobert.core.csv_files import format_number
+from octobert.core.errors import InputError
+from octobert.core.storage import ROOT, atomic
 
 EFFECTS = "effects.csv"
 FORMAT = 1
@@ -47,7 +48,7 @@ def add_effects(new: pd.DataFrame, folder: str | Path) -> None:
     both = pd.concat([old[adds | ~old["claim"].isin(new["claim"])], new])
     both = both.drop_duplicates(["claim", "seed"], keep="last").sort_values(["claim", "seed"])
     with atomic(folder / EFFECTS) as scratch:
-        both.to_csv(scratch, index=False, float_format="%.5g")
+        both.to_csv(scratch, index=False, float_format=format_number)
 
 
 def judge(low: float, high: float, direction: str, threshold: float) -> str:

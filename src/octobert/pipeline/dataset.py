@@ -11,18 +11,18 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from octobert.baselines.detector import cache_for
+from octobert.core.devices import choose_device
+from octobert.core.errors import InputError, NotRecorded
+from octobert.core.settings import ModelSettings, Profile
+from octobert.core.storage import fingerprint, lock
 from octobert.data.benchmarks import matching_benchmark
 from octobert.data.gova import Gova, curate
 from octobert.data.readers.corpus import is_flickr, note_crowded, read_corpus
 from octobert.data.records import Caption, Corpus, Picture, content_hash
-from octobert.data.tokens import Example, Tokeniser, count_tokens
 from octobert.data.words import check_spelling, tag_captions
 from octobert.data.world import generate_world
-from octobert.errors import InputError, NotRecorded
-from octobert.features import FeatureCache
-from octobert.settings import ModelSettings, Profile
-from octobert.storage import fingerprint, lock
-from octobert.training.distributed import choose_device
+from octobert.inputs.feature_cache import FeatureCache
+from octobert.inputs.tokens import Example, Tokeniser, count_tokens
 
 
 class Dataset:

@@ -13,24 +13,29 @@ from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_core.utils import run_sync
 from nbclient.exceptions import DeadKernelError
 
-from octobert.errors import NotRecorded, OctobertError
-from octobert.pipeline.profiles import profile_file
+from octobert.core.errors import NotRecorded, OctobertError, SelectionMeasured
+from octobert.data.readers.profiles import profile_file
 from octobert.pipeline.study import Study
 from octobert.training.distributed import stop_requests, stop_resumably
 
 WINDOWS = sys.platform == "win32"
 
 
-def execute(notebook: Path, target: Path, study: Study, **parameters: Any) -> None:
+def execute(notebook: Path, target: Path, study: Study) -> None:
     """Run a notebook on a study, and write it with its outputs to `target`."""
-    parameters |= {"profile": str(profile_file(study.profile, study.cache)), "out": str(study.out)}
-    parameters["data"] = study.data and str(study.data)
+    parameters = {
+        "profile": str(profile_file(study.profile, study.cache)),
+        "data": study.data and str(study.data),
+        "out": str(study.out),
+    }
     target.parent.mkdir(parents=True, exist_ok=True)
     try:
         _run_in_kernel(notebook, target, parameters)
     except papermill.PapermillExecutionError as error:
         if error.ename == NotRecorded.__name__:
             raise NotRecorded(error.evalue) from error
+        if error.ename == SelectionMeasured.__name__:
+            return
         opening = error.source.strip().partition("\n")[0]
         raise OctobertError(
             f"{notebook.name} failed in cell In [{error.exec_count}], which begins `{opening}`\n"

@@ -1,87 +1,82 @@
-"""The notebooks as code: their definitions, and the experiments that they would run.
+"""Finding the book's notebooks, and telling whether their stored tables and verdicts still hold."""
 
-A cell tagged `definitions` imports or defines, and needs no study. One tagged `experiment` trains
-or measures, and uses no result. `record` runs just those two kinds.
-"""
-
-import ast
 import json
 import re
 from collections.abc import Sequence
-from functools import cache
 from pathlib import Path
-from types import SimpleNamespace
-from typing import Any
 
-import pandas as pd
-
-from octobert.cache import cache_key
-from octobert.code_hash import bare_source, run_source
-from octobert.errors import InputError
-from octobert.pipeline.measuring import SECTIONS, Experiment, Task, seeds_of, setting_values
+from octobert.core.cache import CacheKey
+from octobert.core.code_hash import package_code, source_hash
+from octobert.core.errors import InputError
+from octobert.core.plugins import plugin_code
+from octobert.core.storage import ROOT, fingerprint
+from octobert.pipeline.experiment import ALL_SETTINGS, PLANNED
+from octobert.pipeline.measurement import MEASURING_CODE, setting_values
 from octobert.pipeline.study import Study
-from octobert.storage import ROOT
 
 FOLDER = ROOT / "notebooks"
+PATTERNS = ("[0-9]*.ipynb", "extensions/[a-z]*.ipynb", "tutorials/[a-z]*.ipynb")
+# Sections of a profile that most notebooks have nothing to do with.
+SPECIALISED_SETTINGS = {"few_shot", "predictors", "naming", "fast_mapping"}
 
 
 def find_notebooks(names: Sequence[str] = ()) -> list[Path]:
-    """Find the notebooks with some numbers, titles or file names, or else all of them."""
-    known = {p: {p.stem, *p.stem.split("_", 1)} for p in sorted(FOLDER.glob("[0-9]*.ipynb"))}
+    """Find notebooks by number, title or file name. With no names, list them all."""
+    paths = [path for pattern in PATTERNS for path in sorted(FOLDER.glob(pattern))]
+    known = {path: {path.stem, short_name(path), path.stem.lstrip("0123456789_")} for path in paths}
     wanted = {Path(name).stem.lower() for name in names}
     if unknown := sorted(wanted.difference(*known.values())):
-        stems = ", ".join(path.stem for path in known)
+        stems = ", ".join(path.stem for path in paths)
         raise InputError(f"{unknown[0]}: no such notebook. They are {stems}.")
-    return [path for path in known if known[path] & wanted or not wanted]
+    return [path for path in paths if known[path] & wanted or not wanted]
+
+
+def short_name(notebook: Path) -> str:
+    """Return a chapter's number, or the name of any other notebook."""
+    return re.sub(r"^(\d+)_.*", r"\1", notebook.stem)
+
+
+def place_in_book(notebook: Path) -> str:
+    """Return a notebook's path below `notebooks/`, for the original or for an executed copy."""
+    in_subfolder = notebook.parent.name in ("extensions", "tutorials")
+    return f"{notebook.parent.name}/{notebook.name}" if in_subfolder else notebook.name
 
 
 def on_request(notebook: Path) -> bool:
-    """Say whether it runs only when it is named, as it makes none of the study's results."""
+    """Say whether a notebook runs only when named, as it makes none of the study's results."""
     return "on_request" in json.loads(notebook.read_bytes())["metadata"].get("octobert", {})
 
 
-def code_cells(notebook: Path, *tags: str) -> list[str]:
-    """Return the source of the code cells with one of the tags, or of all."""
-    cells = [c for c in json.loads(notebook.read_bytes())["cells"] if c["cell_type"] == "code"]
-    chosen = (c for c in cells if not tags or {*tags} & {*c["metadata"].get("tags", [])})
-    return ["".join(cell["source"]) for cell in chosen]
+def code_cells(notebook: Path) -> list[str]:
+    cells = json.loads(notebook.read_bytes())["cells"]
+    return ["".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"]
 
 
-@cache
-def load_notebook(number: str) -> SimpleNamespace:
-    """Import a notebook's definitions, so that another can take the same measurement."""
-    return SimpleNamespace(**_run_cells(find_notebooks([number])[0], "definitions"))
+def defining_cell(experiment: str) -> str:
+    """Return the source of the notebook cell that defines one of the study's experiments."""
+    (notebook,) = find_notebooks([str(PLANNED[experiment].notebook)])
+    for cell in code_cells(notebook):
+        if f'@experiment("{experiment}"' in cell:
+            return cell
+    raise InputError(f"{notebook}: no cell defines the experiment {experiment!r}")
 
 
-def _run_cells(notebook: Path, *tags: str, **names: Any) -> dict[str, Any]:
-    names["__name__"] = notebook.stem
-    for source in code_cells(notebook, *tags):
-        run_source(source, notebook.name, names)
-    return names
+def notebook_key(study: Study, name: str) -> str:
+    """Return the key of a notebook's tables and verdicts. The seed is no part of it."""
+    (notebook,) = find_notebooks([name])
+    cells = code_cells(notebook)
+    mentioned = set(re.findall(r"\w+", " ".join(cells)))
+    for entry in PLANNED.values():
+        if entry.function in mentioned:
+            mentioned |= set(re.findall(r"\w+", entry.reads))
+    sections = {"world", "gova", "variants", *ALL_SETTINGS.split()}
+    sections -= SPECIALISED_SETTINGS - mentioned
 
-
-def planned_tasks(study: Study, notebook: Path) -> list[Task]:
-    """List what a notebook measures, by running its cells on a study that only takes notes."""
-    tasks: list[Task] = []
-
-    def note(experiment: Experiment, models: Sequence[str]) -> pd.DataFrame:
-        for model in models:
-            seeds = seeds_of(study.profile, model, experiment.one_seed)
-            tasks.extend(Task(study, experiment, model, seed) for seed in seeds)
-        return pd.DataFrame()
-
-    notes = SimpleNamespace(profile=study.profile, live=True, each=lambda *_: (), measure=note)
-    _run_cells(notebook, "definitions", "experiment", study=notes)
-    return tasks
-
-
-def notebook_key(study: Study, number: str) -> str:
-    """Return the key of a notebook's verdicts and tables. Seeds are no part of it, and add up."""
-    (notebook,) = find_notebooks([number])
-    source = re.sub(r"(?m)^\s*[%!].*", "", "\n".join(code_cells(notebook)))  # less IPython's magics
-    read = sorted({*re.findall(r"profile\.(\w+)", source)} & {*SECTIONS.split()})
-    study = study.changed({"seed": 0, "seeds": []})
-    outcomes = [task.key for task in planned_tasks(study, notebook)] if study.live else []
-    used = [value for name, value in vars(load_notebook(number)).items() if callable(value)]
-    inputs = setting_values(study.profile, read, by_content=True), outcomes
-    return cache_key(*inputs, code=[ast.unparse(bare_source(source)), *used])
+    inputs = {
+        "the settings": setting_values(study.profile, sorted(sections), by_content=True),
+        "the corpus": study.live and study.dataset.corpus_hash,
+        "the option --reuse-old": study.profile.runtime.reuse_old,
+    }
+    code = package_code(*MEASURING_CODE, "report") | plugin_code(study.profile.plugins)
+    code[notebook.name] = fingerprint([source_hash(cell) for cell in cells])
+    return str(CacheKey(inputs, code))

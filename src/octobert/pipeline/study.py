@@ -1,29 +1,32 @@
 """A profile with its data: the object through which notebooks train, test and measure."""
 
 import copy
+import sys
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any, Self
 
 import pandas as pd
 
+from octobert.checkpoints.loading import load_model
+from octobert.core.devices import choose_device
+from octobert.core.errors import InputError, NotRecorded, SelectionMeasured
+from octobert.core.storage import PHOTOGRAPHS, RECORDED, lock, runs_folder
 from octobert.data.gova import Gova
 from octobert.data.readers.corpus import FLICKR, source_of
+from octobert.data.readers.profiles import check_recorded, load_profile
 from octobert.data.records import Caption, Cloze
-from octobert.errors import InputError, NotRecorded
-from octobert.features import FeatureCache
+from octobert.inputs.feature_cache import FeatureCache
 from octobert.metrics.evaluation import controls, evaluate
+from octobert.metrics.outcomes import read_outcomes
 from octobert.metrics.predictions import Prediction
 from octobert.model.base import Model
-from octobert.models import load_model
 from octobert.pipeline.dataset import Dataset
-from octobert.pipeline.measuring import Experiment, Task, seeds_of
-from octobert.pipeline.outcomes import read_outcomes
-from octobert.pipeline.profiles import check_recorded, load_profile
-from octobert.pipeline.runs import VariantRun, check_duration
-from octobert.pipeline.variants import check_variants, variant_profile
-from octobert.storage import RECORDED, runs_folder
-from octobert.training.distributed import choose_device
+from octobert.pipeline.experiment import PLANNED, Experiment
+from octobert.pipeline.measurement import Measurement
+from octobert.pipeline.variant_run import VariantRun, check_duration
+from octobert.pipeline.variants import check_variants, seeds_of, variant_profile, variant_settings
 
 
 class Study:
@@ -63,6 +66,7 @@ class Study:
         self.outcomes = self.out / "outcomes" if self.live else RECORDED
         self.device = choose_device(self.profile.runtime.device)
         self.dataset = Dataset(self.profile, self.data, self.cache)
+        self._still_to_take = set(self.profile.runtime.measure_only)
 
     def changed(self, overrides: Mapping[str, Any]) -> Self:
         """Return a copy with other settings. It shares the dataset, unless they change that."""
@@ -100,10 +104,13 @@ class Study:
         check_variants(self.profile, variant)
         if not any(self.out.glob(f"models/{variant}-*/model.safetensors")):
             check_duration(variant_profile(self.profile, variant))  # before the data is read
-        run = self.run(variant, step)
-        if trunk and not run.finished:
-            run.branch_from(trunk, trunk.step)
-        run.train()
+        family = variant_settings(self.profile, variant).parent or variant
+        lock_file = self.cache / "locks" / f"training-{family}-{self.profile.seed}"
+        with lock(lock_file) if self.profile.runtime.wait_for_others else nullcontext():
+            run = self.run(variant, step)
+            if trunk and not run.finished:
+                run.branch_from(trunk, trunk.step)
+            run.train()
         return run
 
     def model(self, variant: str | None = None, step: int | None = None) -> Model:
@@ -123,25 +130,89 @@ class Study:
         return controls(model.to(self.device), tests, features, counts, size)
 
     def each(self, *variants: str) -> Iterator[tuple[Self, str]]:
-        """Yield the study under each seed, with each variant to train. A recorded one has none."""
+        """Loop over the training runs of some variants: each variant under each of its seeds.
+
+        Yields:
+            The study under one seed, and the variant's name. A study that only reads precomputed
+            results has nothing to train, and yields nothing.
+        """
         for variant in variants if self.live else ():
             for seed in seeds_of(self.profile, variant):
                 yield self.changed({"seed": seed}), variant
 
-    def measure(self, experiment: Experiment, models: Sequence[str]) -> pd.DataFrame:
-        """Return an experiment's outcomes for some models, in all of their seeds.
+    def measure(
+        self,
+        experiment: Experiment,
+        models: Sequence[str] | None = None,
+        seeds: Sequence[int] | None = None,
+    ) -> pd.DataFrame:
+        """Run an experiment on some models under each seed, or load its stored results.
 
-        Each is measured now, or reused if its key still holds. With no data it is read as recorded.
+        A study without data loads the precomputed results. The study's own experiments train the
+        models that they need. Train those of your own experiment first.
+
+        Args:
+            experiment: A function that was decorated with `experiment`.
+            models: The variants to measure. The default is those that `params/experiments.yml`
+                lists for the experiment, or else OctoBERT.
+            seeds: By default, the profile's.
+
+        Returns:
+            The experiment's tables one below the other, with the columns `model` and `seed` added.
         """
-        tables = []
-        for model in models:
-            seeds = seeds_of(self.profile, model, experiment.one_seed)
-            for seed in seeds if self.live else ():
-                Task(self, experiment, model, seed).measure()
-            table = read_outcomes(experiment.name, [model], seeds, self.outcomes)
-            if table.empty and not self.live:  # what has one recorded seed stands in for any
-                table = read_outcomes(experiment.name, [model], [0]).assign(seed=seeds[0])
-                if table.empty:
-                    raise NotRecorded(f"{experiment.name} of {model} is not recorded. Give --data.")
-            tables.append(table)
+        if models is None:
+            entry = PLANNED.get(experiment.name)
+            models = entry.models_under(self.profile) if entry else ["octobert"]
+        wanted = {m: seeds or seeds_of(self.profile, m, experiment.one_seed) for m in models}
+        if not self.live:
+            return self._load_precomputed(experiment, wanted)
+
+        measurements = [
+            Measurement(self, experiment, m, seed) for m in wanted for seed in wanted[m]
+        ]
+        if self.profile.runtime.measure_only:
+            self._take_selected(measurements)
+            return pd.DataFrame()
+        for measurement in measurements:
+            measurement.take()
+        tables = [read_outcomes(experiment.name, [m], wanted[m], self.outcomes) for m in wanted]
         return pd.concat(tables or [pd.DataFrame()], ignore_index=True)
+
+    def _take_selected(self, measurements: Sequence[Measurement]) -> None:
+        """Take only the measurements that `record` asked for, and stop after the last of them."""
+        for measurement in measurements:
+            if measurement.id in self._still_to_take:
+                measurement.take()
+                self._still_to_take.remove(measurement.id)
+        if not self._still_to_take:
+            raise SelectionMeasured("Everything in runtime.measure_only has been measured.")
+
+    def _load_precomputed(
+        self, experiment: Experiment, wanted: Mapping[str, Sequence[int]]
+    ) -> pd.DataFrame:
+        """Load the results that come with the package. Every row keeps the seed that made it."""
+        precomputed, tables = load_profile(PHOTOGRAPHS), []
+        for model, seeds in wanted.items():
+            available = seeds_of(precomputed, model, experiment.one_seed)
+            if {*seeds} <= {*precomputed.seeds} and not {*seeds} & {*available}:
+                _warn(f"{experiment.name} of {model} was precomputed for seed {available[0]} only.")
+                seeds = available
+            table = read_outcomes(experiment.name, [model], seeds, RECORDED)
+            if missing := sorted({*seeds} - {*table["seed"]}):
+                raise NotRecorded(
+                    f"{experiment.name} of {model} has not been precomputed for seed {missing[0]}. "
+                    "Give --data (in a notebook, `data`) to compute it."
+                )
+            tables.append(table)
+        if tables and not experiment.planned:
+            _warn(
+                f"Your function for the experiment {experiment.name!r} differs from the one that "
+                "produced the precomputed results. It has not been run, and the results shown are "
+                'those of the original function. To run yours, set `profile = "demo"`, or set '
+                "`data` to a folder of Flickr30K Entities."
+            )
+        return pd.concat(tables or [pd.DataFrame()], ignore_index=True)
+
+
+def _warn(message: str) -> None:
+    print(f"Warning: {message}", file=sys.stderr)

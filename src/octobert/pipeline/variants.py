@@ -8,12 +8,12 @@ from typing import Any
 from jinja2 import StrictUndefined, TemplateError
 from jinja2.sandbox import SandboxedEnvironment
 
-from octobert.errors import InputError, located
-from octobert.hub import load_tokenizer
-from octobert.model.backbone import check_backbone
-from octobert.pipeline.profiles import VARIANTS_FILE, map_leaves, parse_yaml
-from octobert.settings import Profile, VariantSettings, merge
-from octobert.storage import ROOT, read_text
+from octobert.core.errors import InputError, located
+from octobert.core.hub import load_tokenizer
+from octobert.core.settings import Profile, VariantSettings, merge
+from octobert.core.storage import ROOT, read_text
+from octobert.data.readers.profiles import VARIANTS_FILE, map_leaves, parse_yaml
+from octobert.inputs.backbone import check_backbone
 
 BUILT_IN = {
     name: VariantSettings(**fields)
@@ -30,7 +30,21 @@ def variant_settings(profile: Profile, name: str) -> VariantSettings:
 
 
 def variant_profile(profile: Profile, name: str) -> Profile:
-    """Return the profile with a variant's changes, whose expressions are computed from it."""
+    """Return the profile with a variant's changes applied."""
+    changes = variant_settings(profile, name).model_dump()["changes"]
+    with located(f"variants.{name}"):
+        return profile.changed(compute_expressions(changes, profile))
+
+
+def seeds_of(profile: Profile, model: str, one_seed: bool = False) -> list[int]:
+    """List the seeds under which a model is measured. The corpus is the same under all."""
+    variant = (BUILT_IN | profile.variants).get(model)
+    seeds = [0] if model == "corpus" else sorted(profile.seeds) or [profile.seed]
+    return seeds[:1] if one_seed or (variant and variant.one_seed) else seeds
+
+
+def compute_expressions(settings: Any, profile: Profile) -> Any:
+    """Replace each "{{ … }}" in some nested settings by its value under a profile."""
     tracked = [step / profile.training.steps for step in profile.tracked_steps]
     values = profile.model_dump() | {"tracked": tracked, "head": profile.model.head}
 
@@ -42,9 +56,7 @@ def variant_profile(profile: Profile, name: str) -> Profile:
         except (TemplateError, ArithmeticError, TypeError) as error:
             raise InputError(f"{setting}: {error}") from error
 
-    changes = variant_settings(profile, name).model_dump()["changes"]
-    with located(f"variants.{name}"):
-        return profile.changed(map_leaves(changes, computed))
+    return map_leaves(settings, computed)
 
 
 @cache

@@ -1,19 +1,111 @@
-"""What the notebooks share: their set-up, drawings and tables."""
+"""What the notebooks use to show results: their set-up, tables and figures."""
 
-from octobert import _exports
+from octobert.core.csv_files import save_csv
+from octobert.metrics.formatting import HEADINGS, format_score, interval_row
+from octobert.report.drawing import (
+    draw_boxes,
+    draw_caption,
+    draw_panel,
+    draw_picture,
+    draw_test,
+    wrapped,
+)
+from octobert.report.figures import (
+    BLUE,
+    COLOURS,
+    GOLD_BOX,
+    GREEN,
+    GREY,
+    LABELS,
+    ORANGE,
+    PREDICTED_BOX,
+    RED,
+    draw_bars,
+    draw_curve,
+)
+from octobert.report.notebook import (
+    SAMPLE_CORPUS,
+    SAMPLES,
+    check,
+    compare,
+    display_table,
+    in_words,
+    sample_captions,
+    say,
+    shipped_model,
+    show,
+    show_code,
+    show_table,
+    start,
+)
+from octobert.report.table_one import readable, save_table_1, table_of
+from octobert.report.tables import (
+    as_outcomes,
+    plain,
+    published,
+    save_table,
+    score_columns,
+    summarise,
+    whole,
+)
+from octobert.report.verdicts import (
+    claims_table,
+    format_effect,
+    record_claims,
+    scorecards,
+    show_claims,
+    show_on_photographs,
+)
 
-_NAMES = """
-    book: write_report
-    drawing: draw_boxes draw_caption draw_panel draw_picture draw_test wrapped
-    figures: BLUE COLOURS GOLD_BOX GREEN GREY LABELS ORANGE PREDICTED_BOX RED draw_bars
-        draw_curve use_style
-    notebook: SAMPLES SAMPLE_CORPUS check check_parameters compare display_table in_words
-        sample_captions say shipped_model show show_code show_table start
-    publishing: publish_results
-    table_one: in_brief readable save_table_1 table_of
-    tables: HEADINGS as_outcomes format_score interval_row plain published save_csv save_table
-        score_columns summarise whole
-    verdicts: claims_table format_effect record_claims scorecards show_claims
-        show_on_photographs
-"""
-__getattr__ = _exports(__name__, _NAMES)
+__all__ = [
+    "BLUE",
+    "COLOURS",
+    "GOLD_BOX",
+    "GREEN",
+    "GREY",
+    "HEADINGS",
+    "LABELS",
+    "ORANGE",
+    "PREDICTED_BOX",
+    "RED",
+    "SAMPLES",
+    "SAMPLE_CORPUS",
+    "as_outcomes",
+    "check",
+    "claims_table",
+    "compare",
+    "display_table",
+    "draw_bars",
+    "draw_boxes",
+    "draw_caption",
+    "draw_curve",
+    "draw_panel",
+    "draw_picture",
+    "draw_test",
+    "format_effect",
+    "format_score",
+    "in_words",
+    "interval_row",
+    "plain",
+    "published",
+    "readable",
+    "record_claims",
+    "sample_captions",
+    "save_csv",
+    "save_table",
+    "save_table_1",
+    "say",
+    "score_columns",
+    "scorecards",
+    "shipped_model",
+    "show",
+    "show_claims",
+    "show_code",
+    "show_on_photographs",
+    "show_table",
+    "start",
+    "summarise",
+    "table_of",
+    "whole",
+    "wrapped",
+]

@@ -12,11 +12,11 @@ import nbformat
 from markdown_it import MarkdownIt
 from sphinx.cmd.build import build_main
 
-from octobert.errors import OctobertError
-from octobert.pipeline.notebooks import find_notebooks, on_request
+from octobert.core.errors import OctobertError
+from octobert.core.storage import write_text
+from octobert.pipeline.notebooks import find_notebooks, on_request, place_in_book
 from octobert.report.links import DOCS, write_linked
 from octobert.report.publishing import for_readers
-from octobert.storage import write_text
 
 INTRODUCTION = """# The OctoBERT companion
 
@@ -36,10 +36,10 @@ def write_report(notebooks: Sequence[Path], figures: Path, folder: Path, about: 
 
     The notebooks that run only on request join it as they are, unless they are among `notebooks`.
     """
-    paths = {path.name: path for path in find_notebooks() if on_request(path)}
-    paths |= {path.name: path for path in notebooks}
+    paths = {place_in_book(path): path for path in find_notebooks() if on_request(path)}
+    paths |= {place_in_book(path): path for path in notebooks}
     pages, findings = {}, []
-    for name in sorted(paths, key=lambda name: name.replace("14_", "02z")):  # after the model
+    for name in sorted(paths):
         pages[name] = page = for_readers(nbformat.read(paths[name], 4))
         answer = _lay_out(page, about if paths[name] in notebooks else NOT_RUN)
         if answer and paths[name] in notebooks:

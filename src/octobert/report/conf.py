@@ -10,7 +10,7 @@ from docutils import nodes
 from latex2mathml.converter import convert
 from lxml import html
 
-from octobert.report.tables import save_csv
+from octobert.core.csv_files import save_csv
 
 project = html_title = "The OctoBERT companion"
 author = ""

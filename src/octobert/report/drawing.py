@@ -13,12 +13,12 @@ from matplotlib.patches import Rectangle
 from matplotlib.patheffects import withStroke
 from PIL import Image
 
+from octobert.core.errors import InputError
+from octobert.core.storage import command_output
 from octobert.data.photographs import Photograph, open_image, upright_size
 from octobert.data.records import Box, Caption, Cloze, Picture
-from octobert.errors import InputError
 from octobert.metrics.predictions import Prediction
 from octobert.report.figures import GOLD_BOX, PALETTE, PREDICTED_BOX
-from octobert.storage import command_output
 
 DRAWN = 1000  # pixels along a picture's longer side, at most
 

@@ -12,9 +12,9 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from octobert.core.settings import VariantSettings
+from octobert.metrics.formatting import HEADINGS
 from octobert.pipeline.variants import BUILT_IN, OTHER_ROWS
-from octobert.report.tables import HEADINGS
-from octobert.settings import VariantSettings
 
 BLUE, ORANGE, GREEN, RED = "#0072B2", "#E69F00", "#009E73", "#D55E00"
 PINK, SKY, GREY, BLACK = "#CC79A7", "#56B4E9", "#777777", "#000000"

@@ -9,7 +9,7 @@ from typing import Any
 
 import nbformat
 
-from octobert.storage import PACKAGE, ROOT, read_text, write_text
+from octobert.core.storage import PACKAGE, ROOT, read_text, write_text
 
 LINK = re.compile(r"!?\[([^\]]*)\]\((?!https?:)([^)#\s]+)(?:#[^)\s]*)?\)")
 DOCS = "docs"  # the one folder that is written beside the notebooks

@@ -14,17 +14,18 @@ from IPython import get_ipython
 from IPython.display import HTML, Markdown, display
 from matplotlib.figure import Figure
 
+from octobert.checkpoints.loading import load_model
+from octobert.core.errors import InputError
+from octobert.core.storage import ROOT, claim_folder, read_text
 from octobert.data.held_out import read_splits
 from octobert.data.readers.corpus import GENERATED
 from octobert.data.records import Caption
-from octobert.errors import InputError
+from octobert.metrics.formatting import HEADINGS, format_score
+from octobert.metrics.intervals import estimate, shared_seeds
 from octobert.model.base import Model
-from octobert.models import load_model
-from octobert.pipeline.intervals import estimate, shared_seeds
 from octobert.pipeline.study import Study
 from octobert.report.figures import plain_log_ticks, use_style
-from octobert.report.tables import HEADINGS, format_score, plain, save_table, with_method
-from octobert.storage import ROOT, claim_folder, read_text
+from octobert.report.tables import plain, save_table, with_method
 
 PARAMETERS = ("profile", "data", "out", "seed", "overrides")
 SAMPLE_CORPUS = ROOT / "params" / "photographs" / "captions.jsonl"
@@ -45,6 +46,8 @@ def start(
     study = Study(profile, data, out, seed, overrides, recorded=True)
     study = study.changed({"seed": min(study.profile.seeds, default=study.profile.seed)})
     claim_folder(study.out)
+    if study.profile.runtime.measure_only:  # `record` makes no tables or figures
+        study.figures = study.cache / "jobs" / "figures"
     if not study.live:
         say(
             "**Recorded outcomes.** The results below are computed from what our runs on "
@@ -97,6 +100,9 @@ def compare(question: str, a: pd.DataFrame, b: pd.DataFrame, metric: str) -> pd.
     either = len({*a["seed"], *b["seed"]})
     a, b = shared_seeds(a, b)
     columns, both = [metric] if metric in a else [], a["seed"].nunique()
+    if not both:
+        say(f"{question} This cannot be answered, as the two sides have no seed in common.")
+        return pd.Series(np.nan, ["value", "low", "high"])
     seeds = f", over {both} seeds" if both > 1 else ", in the one seed that both have"
     difference = estimate(a, b, columns).loc[metric].rename(both)
     gain = -difference if metric.startswith("log") else difference

@@ -9,13 +9,14 @@ from typing import Any
 
 import nbformat
 
-from octobert.errors import InputError
+from octobert.core.errors import InputError
+from octobert.core.storage import ROOT, read_text, write_text
 from octobert.pipeline.claims import EFFECTS, add_effects, read_effects
-from octobert.pipeline.notebooks import find_notebooks, on_request
+from octobert.pipeline.notebooks import find_notebooks, on_request, place_in_book
 from octobert.pipeline.study import Study
 from octobert.report.links import DOCS, write_linked
-from octobert.storage import ROOT, read_text, write_text
 
+UNTRACKED_FORMATS = (".pdf", ".tex")
 SAME_STUDY = ("world", "gova", "model", "training")
 BY_STAGE = ("notebook_seconds", "notebook_commits", "notebook_devices", "training_seconds")
 
@@ -37,12 +38,13 @@ def publish_results(
     for path in results:
         if path.name == "run.json":
             _add_record(path, target / path.name)
-        elif path.name != EFFECTS:
+        elif path.name != EFFECTS and path.suffix not in UNTRACKED_FORMATS:
             shutil.copy(path, target)
     demo = study.profile.name == "demo" and not (study.data or study.profile.naming.referit)
     for path in executed if demo or not study.live else ():
         if on_request(path) == demo:
-            nbformat.write(for_readers(nbformat.read(path, 4)), root / "notebooks" / path.name)
+            cleaned = nbformat.writes(for_readers(nbformat.read(path, 4)))
+            write_text(root / "notebooks" / place_in_book(path), f"{cleaned}\n")
 
 
 def _add_record(source: Path, target: Path) -> None:
@@ -73,7 +75,7 @@ def for_readers(notebook: Any) -> Any:
     notebook.cells = [cell for cell in notebook.cells if cell.metadata != injected]
     code = [cell for cell in notebook.cells if cell.cell_type == "code"]
     for count, cell in enumerate(code, start=1):
-        cell.outputs = [output for output in cell.outputs if output.get("name") != "stderr"]
+        cell.outputs = [output for output in cell.outputs if not _is_progress(output)]
         for output in cell.outputs:
             if output.get("data", {}).pop("application/vnd.jupyter.widget-view+json", None):
                 output.data["text/plain"] = "Run this cell in JupyterLab to use the widget."
@@ -83,10 +85,14 @@ def for_readers(notebook: Any) -> Any:
     return notebook
 
 
+def _is_progress(output: Any) -> bool:
+    return output.get("name") == "stderr" and not output.text.startswith("Warning: ")
+
+
 def copy_notebooks(folder: str | Path, solutions: bool = False) -> list[Path]:
     """Copy every notebook and the docs into a folder, or none if one of their names is taken."""
     sources, folder = find_notebooks(), Path(folder).expanduser()
-    targets = [folder / source.name for source in sources]
+    targets = [folder / place_in_book(source) for source in sources]
     if taken := [path for path in [*targets, folder / DOCS] if path.exists() or path.is_symlink()]:
         raise InputError(
             f"{taken[0]}: is there already, so nothing was copied. Give another folder."
@@ -95,7 +101,7 @@ def copy_notebooks(folder: str | Path, solutions: bool = False) -> list[Path]:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(f"{folder}: cannot write there ({error.strerror})") from error
-    read = {source.name: nbformat.read(source, 4) for source in sources}
+    read = {place_in_book(source): nbformat.read(source, 4) for source in sources}
     write_linked({name: _solved(n) if solutions else n for name, n in read.items()}, folder)
     return targets
 

@@ -4,12 +4,13 @@ from pathlib import Path
 
 import pandas as pd
 
-from octobert.cache import fetch, store
+from octobert.core.cache import fetch, store
+from octobert.core.storage import fingerprint
+from octobert.metrics.formatting import HEADINGS
 from octobert.pipeline.notebooks import notebook_key
 from octobert.pipeline.study import Study
 from octobert.report.figures import LABELS
-from octobert.report.tables import HEADINGS, published, save_table, score_columns, summarise, whole
-from octobert.storage import fingerprint
+from octobert.report.tables import published, save_table, score_columns, summarise, whole
 
 PUBLISHED_STEPS = 150_000
 ASIDES = ("best-region", "without-g-short")  # answers that are no row

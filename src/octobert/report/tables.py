@@ -7,23 +7,14 @@ from pathlib import Path
 
 import pandas as pd
 
+from octobert.core.csv_files import save_csv
+from octobert.core.storage import ROOT
+from octobert.metrics.formatting import HEADINGS, format_score, interval_row
+from octobert.metrics.intervals import estimate
 from octobert.metrics.predictions import Prediction
 from octobert.metrics.scores import item_outcomes
-from octobert.pipeline.intervals import estimate
-from octobert.storage import ROOT
 
-HEADINGS = {
-    "g_hr@1_all": "G-HR@1",
-    "log_g_ppl_all": "log G-PPL",
-    "hr@1": "HR@1",
-    "log_ppl": "log PPL",
-    "acc_all": "All-Acc",
-    "iou_all": "All-IoU",
-    "iou_any_pred": "Any-IoU",
-}
 THE_PAPER = "the paper"  # what readers see where a CSV file's source is `published`
-# What a spreadsheet would run as a formula. A signed number is only a number.
-FORMULA = r"^(?![+-](?:\d[\d,]*\.?\d*|\.\d+)(?:e[+-]?\d+)?%?\Z)(\s*[=+\-@])"
 LATEX = str.maketrans(
     {mark: f"\\{mark}" for mark in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
@@ -54,22 +45,6 @@ def summarise(outcomes: pd.DataFrame, keys: list[str], columns: Sequence[str] = 
     return pd.DataFrame(rows)
 
 
-def interval_row(tests: int, intervals: pd.DataFrame) -> dict[str, float]:
-    """Flatten intervals into a row: `n`, and each metric with its `_low` and `_high` ends."""
-    row: dict[str, float] = {"n": tests}
-    for metric, (value, low, high) in intervals.iterrows():
-        row |= {f"{metric}": value, f"{metric}_low": low, f"{metric}_high": high}
-    return row
-
-
-def format_score(row: pd.Series, metric: str) -> str:
-    """Format a rate in percent, a logarithm or a cosine, with its interval if it has one."""
-    scale, digits = (1, 2) if metric.startswith(("log", "among", "gold", "errors")) else (100, 1)
-    numbers = (row.get(metric + end) for end in ("", "_low", "_high"))
-    value, low, high = ("" if pd.isna(x) else f"{x * scale:z.{digits}f}" for x in numbers)
-    return f"{value} [{low}, {high}]" if low else value
-
-
 def whole(number: float | None) -> str:
     return "" if pd.isna(number) else f"{number:,.0f}"
 
@@ -95,15 +70,6 @@ def plain(text: str) -> str:
 def as_latex(text: object) -> str:
     line = " ".join(str(text).split()).translate(LATEX)
     return f"{{}}{line}" if line.startswith(("[", "*")) else line  # or it would join the \\ above
-
-
-def save_csv(table: pd.DataFrame, path: str | Path) -> None:
-    """Write a CSV file. Text that a spreadsheet would run as a formula gets an apostrophe."""
-    path = Path(path)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    inert = table.replace(FORMULA, r"'\1", regex=True)
-    inert = inert.rename(columns=lambda name: re.sub(FORMULA, r"'\1", str(name)))
-    inert.to_csv(path, index=False, float_format="%.5g")
 
 
 def score_columns(numbers: pd.DataFrame, *metrics: str) -> pd.DataFrame:

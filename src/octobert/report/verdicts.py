@@ -4,13 +4,13 @@ from collections.abc import Iterable, Mapping
 
 import pandas as pd
 
+from octobert.core.storage import PHOTOGRAPHS, ROOT, fingerprint, read_text
+from octobert.data.readers.profiles import load_profile
 from octobert.pipeline.claims import ENDS, add_effects, read_claims, read_effects, scorecard
 from octobert.pipeline.notebooks import notebook_key
-from octobert.pipeline.profiles import load_profile
 from octobert.pipeline.study import Study
 from octobert.report.notebook import display_table, say
 from octobert.report.tables import THE_PAPER
-from octobert.storage import PHOTOGRAPHS, ROOT, fingerprint, read_text
 
 PUBLISHED = ROOT / "figures"
 

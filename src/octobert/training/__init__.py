@@ -1,15 +1,10 @@
-"""The trainer: optimisers, checkpoints and the loop."""
+"""The trainer: its batches, optimisers, checkpoints and loop."""
 
-from octobert import _exports
+from octobert.training.augmentation import mask_tokens
+from octobert.training.distributed import ProcessGroup
+from octobert.training.loader import BatchLoader
+from octobert.training.optimisers import learning_rates
+from octobert.training.run import Run
+from octobert.training.trainer import Trainer
 
-_NAMES = """
-    absence: bare_examples
-    augmentation: augment_grid mask_pattern mask_tokens
-    distributed: ProcessGroup choose_device describe_device
-    loader: BatchLoader Group
-    optimisers: build_optimisers learning_rates orthogonalise
-    runs: Run
-    step: Trainer
-    trainer: log_spaced
-"""
-__getattr__ = _exports(__name__, _NAMES)
+__all__ = ["BatchLoader", "ProcessGroup", "Run", "Trainer", "learning_rates", "mask_tokens"]

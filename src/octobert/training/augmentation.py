@@ -7,8 +7,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from octobert.data.tokens import Example, Masked
-from octobert.settings import Augmentation, TrainingSettings
+from octobert.core.settings import Augmentation, TrainingSettings
+from octobert.inputs.tokens import Example, Masked
 
 
 def mask_tokens(

@@ -1,9 +1,7 @@
-"""The device, and the processes that train together."""
+"""The processes that train together: starting them, and stopping them safely."""
 
 import atexit
 import os
-import platform
-import re
 import signal
 import subprocess
 import sys
@@ -16,8 +14,8 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from octobert.errors import InputError
-from octobert.settings import RuntimeSettings
+from octobert.core.devices import choose_device
+from octobert.core.settings import RuntimeSettings
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 LOOPBACK = "127.0.0.1"
@@ -30,34 +28,6 @@ def under_torchrun() -> bool:
 def is_main_process() -> bool:
     """Say whether this is the one process that logs, saves and reports."""
     return not under_torchrun() or os.environ["RANK"] == "0"
-
-
-def choose_device(device: str) -> torch.device:
-    """Return the device that `auto`, `cpu` or `cuda` means for this process."""
-    gpu = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
-    if device != "cpu" and torch.cuda.is_available() and _has_kernels(gpu):
-        return gpu
-    if device == "cuda":
-        raise InputError(
-            "--device or runtime.device is cuda, but torch finds no GPU that it can use"
-        )
-    return torch.device("cpu")
-
-
-def _has_kernels(gpu: torch.device) -> bool:
-    """Say whether torch was built for this card's generation, or has PTX for an earlier card."""
-    major, minor = torch.cuda.get_device_capability(gpu)
-    built = re.findall(r"(sm|compute)_(\d+)", " ".join(torch.cuda.get_arch_list()))
-    return not built or any(
-        int(version) <= 10 * major + minor and (kind == "compute" or int(version) // 10 == major)
-        for kind, version in built
-    )
-
-
-def describe_device(device: torch.device) -> str:
-    if device.type == "cuda":
-        return torch.cuda.get_device_name(device)
-    return f"{platform.machine()} CPU, {torch.backends.cpu.get_cpu_capability()}"
 
 
 def count_processes(settings: RuntimeSettings) -> int:

@@ -14,13 +14,15 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from octobert.data.batches import Batch, collate
-from octobert.data.images import View, boxes_in_crop, random_view, read_pixels
-from octobert.data.tokens import Example, Masked, Tokeniser, count_tokens
-from octobert.errors import InputError
-from octobert.features import CPU, FeatureCache, TextCache
-from octobert.settings import Profile
-from octobert.training.absence import BLANK, bare_examples, blank_pictures, no_picture
+from octobert.core.devices import CPU
+from octobert.core.errors import InputError
+from octobert.core.settings import Profile
+from octobert.inputs.absence import BLANK, bare_examples, blank_pictures, no_picture
+from octobert.inputs.batches import Batch, collate
+from octobert.inputs.feature_cache import FeatureCache
+from octobert.inputs.pixels import View, boxes_in_crop, random_view, read_pixels
+from octobert.inputs.text_cache import TextCache
+from octobert.inputs.tokens import Example, Masked, Tokeniser, count_tokens
 from octobert.training.augmentation import augment_grid, mask_pattern, mask_tokens
 
 ORDER, MASKS, GRIDS, PICTURES = range(4)  # independent random streams

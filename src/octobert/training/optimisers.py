@@ -8,9 +8,9 @@ import torch.distributed as dist
 from torch import Tensor, nn
 from torch.optim import AdamW, Optimizer
 
+from octobert.core.settings import TrainingSettings
 from octobert.model.base import Model
 from octobert.model.octobert import OctoBERT
-from octobert.settings import TrainingSettings
 
 
 def orthogonalise(matrices: Tensor) -> Tensor:

@@ -1,258 +1,139 @@
-"""The pre-training loop: it logs, validates, saves and resumes."""
+"""One optimisation step, on any device and any number of processes."""
 
-import math
-import shutil
-import time
-from collections.abc import Callable, Generator, Sequence
-from contextlib import closing, nullcontext
-from dataclasses import dataclass
-from typing import Any, cast
+from collections import defaultdict
+from contextlib import nullcontext
+from inspect import signature
+from pathlib import Path
+from typing import Any
 
-import numpy as np
 import torch
-from torch import Tensor
-from torch.utils.data import DataLoader, Dataset
-from tqdm import tqdm
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
 
-from octobert.data.batches import Batch
-from octobert.data.records import Cloze
-from octobert.data.tokens import Example
-from octobert.errors import InputError, TrainingError
-from octobert.features import FeatureCache
-from octobert.metrics.evaluation import cloze_batch, evaluate, run_model
-from octobert.metrics.scores import score
+from octobert.core.errors import InputError
+from octobert.core.settings import Profile, TrainingSettings
+from octobert.inputs.batches import Batch
 from octobert.model.base import Model
-from octobert.model.files import write_model
-from octobert.model.losses import count_targets
-from octobert.settings import Profile
-from octobert.storage import atomic
-from octobert.training.distributed import ProcessGroup, ignore_stop_signals, stop_requests
-from octobert.training.loader import BatchLoader
-from octobert.training.optimisers import learning_rates
-from octobert.training.runs import Run
-from octobert.training.step import Trainer
-
-WATCHED = ("hr@1", "log_ppl", "iou_all", "g_hr@1_all", "log_g_ppl_all")  # on validation
-PROBES_PER_DECADE, PROBED_CAPTIONS = 10, 128
-MIN_GAIN = 0.01  # in validation log G-PPL, for which two rounds earn another
+from octobert.model.files import read_tensors, restore_weights, write_model
+from octobert.model.layers import Layer
+from octobert.model.losses import weighted_sum
+from octobert.training.distributed import ProcessGroup
+from octobert.training.optimisers import build_optimisers, learning_rates
 
 
-@dataclass(frozen=True)
-class Job:
-    """Everything that one run needs."""
-
-    name: str
-    run: Run
-    profile: Profile
-    examples: Sequence[Example]
-    features: FeatureCache | None
-    start: Callable[[], Model]  # gives the model of step 0
-    validation: Sequence[Cloze]
-    probed: bool = False  # whether to log its word predictions at log-spaced steps
-    pause: int | None = None  # the step after which it saves and returns, unfinished
+def choose_precision(precision: str, device: torch.device) -> torch.dtype:
+    if precision != "auto":
+        return getattr(torch, precision)
+    if device.type != "cuda":
+        return torch.float32
+    native = torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.bfloat16 if native else torch.float16
 
 
-def log_spaced(last: int) -> set[int]:
-    """List the steps 1 to 6, 8, 10, 13, 16, 20 and so on, and the last one."""
-    powers = range(math.ceil(PROBES_PER_DECADE * math.log10(last)))
-    return {round(10 ** (power / PROBES_PER_DECADE)) for power in powers} | {last}
+class Trainer:
+    """A model with its optimisers."""
 
+    def __init__(self, model: Model, profile: Profile, group: ProcessGroup) -> None:
+        self.model, self.settings, self.group = model.to(group.device), profile.training, group
+        self.few_shapes = group.device.type == "cuda"
+        model.train()
+        self.dtype = choose_precision(self.settings.precision, group.device)
+        self.scaler = torch.amp.GradScaler(group.device.type, enabled=self.dtype == torch.float16)
+        self.optimisers = build_optimisers(model, self.settings, processes=group.size)
+        self.trainable = [p for p in model.parameters() if p.requires_grad]
+        if profile.runtime.compile:
+            # Layer by layer: they share their compiled code, and the batch's lists stay outside it.
+            for layer in model.modules():
+                if isinstance(layer, Layer):
+                    layer.compile(dynamic=True)
+        self.network: nn.Module = model
+        if group.size > 1:
+            # The buffers are constants, so they need no broadcast. Newer torch renamed that switch.
+            renamed = "forward_sync_buffers" in signature(DistributedDataParallel).parameters
+            fixed: dict[str, Any] = {
+                "forward_sync_buffers" if renamed else "broadcast_buffers": False
+            }
+            self.network = DistributedDataParallel(model, gradient_as_bucket_view=True, **fixed)
 
-def train(job: Job) -> None:
-    """Train into the job's run, from its checkpoint if it has one."""
-    group = ProcessGroup(job.profile.runtime)
-    loader = BatchLoader(job.examples, job.profile, job.features, group.rank, group.size)
-    torch.manual_seed(job.profile.seed)
-    trainer = Trainer(job.start(), job.profile, group)
-    with job.run.writing() if group.is_main else nullcontext():
-        _Loop(job, trainer, loader).complete()
+    def update(self, step: int, batches: list[Batch], counts: Tensor) -> dict[str, Tensor]:
+        """Learn from this process's micro-batches, and return its share of each loss.
 
-
-def _packed(batches: Any) -> list[Batch]:
-    """Put each batch's images in one buffer, since a worker opens a file for each that it sends."""
-    packed = []
-    for batch in batches:
-        flat = torch.cat([image.flatten() for image in batch.images])
-        parts = zip(
-            flat.split([image.numel() for image in batch.images]), batch.images, strict=True
-        )
-        packed.append(batch._replace(images=[part.view_as(image) for part, image in parts]))
-    return packed
-
-
-class _Loop:
-    def __init__(self, job: Job, trainer: Trainer, loader: BatchLoader) -> None:
-        self.job, self.trainer, self.loader, self.group = job, trainer, loader, trainer.group
-        run, profile = self.run, self.profile = job.run, job.profile
-        self.snapshots = profile.training.snapshot_steps
-        self.round_ends = profile.training.round_ends if profile.training.rounds > 1 else []
-        self.probed = log_spaced(profile.training.last_step).union(self.snapshots)
-        metadata = (
-            trainer.load(run.checkpoint_file, run.key) if run.checkpoint_file.exists() else {}
-        )
-        self.done = self.saved = metadata.get("step", 0)
-        self.started = time.monotonic() - metadata.get("seconds", 0)
-        self.recent: list[dict[str, Tensor]] = []
-        # Every process reads the checkpoint for itself, so all must have found the same one.
-        if self.group.sum(torch.tensor(self.done)) != self.done * self.group.size:
-            raise TrainingError(f"{run.folder}: every machine must share this folder")
-        if self.group.is_main:
-            run.rewind(self.done)
-            if not (self.done and run.settings_file.exists()):
-                profile.save(run.settings_file)
-
-    def complete(self) -> None:
-        runtime, steps = self.profile.runtime, len(self.loader)
-        quiet: dict[str, Any] = {} if self.group.is_main else {"disable": True}
-        bar = tqdm(desc=self.job.name, initial=self.done, total=steps, mininterval=1, **quiet)
-        converged = self._converged()
-        with stop_requests() as requested, bar, closing(self._load()) as loaded:
-            for batches in () if converged else loaded:
-                flag = torch.tensor([float(requested.is_set())])
-                shared = self.group.sum(torch.cat([count_targets(batches), flag]))
-                self._seed_dropout()
-                self.recent.append(self.trainer.update(self.done, batches, shared[:2]))
-                self.done += 1
-                bar.update()
-                if self.group.is_main:
-                    self._observe()
-
-                last, stopping = self.done in (steps, *self.round_ends), bool(shared[2])
-                pausing = self.done == self.job.pause
-                validating = last or self.done % runtime.validate_every == 0
-                saving = last or stopping or pausing or self.done % runtime.checkpoint_every == 0
-                if saving or validating or self.done % runtime.log_every == 0:
-                    bar.set_postfix(loss=f"{self._log(validating):.2f}")
-                if saving:
-                    self._save()
-                if converged := self._converged():
-                    break
-                if stopping and self.done < steps:
-                    raise TrainingError(
-                        f"Stopped and saved at step {self.done}. The same command resumes."
-                    )
-                if pausing:
-                    break
-            if self.group.is_main and (converged or self.done == steps):
-                self._finish()
-            self.group.sum(torch.zeros(1))  # no process returns before the model is on the disk
-
-    def _converged(self) -> bool:
-        """Say whether a round has just ended that, with the one before, gained next to nothing.
-
-        One such round can be chance: an early one gains about as much as two runs differ.
+        `counts` is `count_targets` of the global batch. Nothing here waits for a GPU except the
+        matcher's copy, and under float16 the check for an overflow.
         """
-        if self.done not in self.round_ends[2:]:
-            return False
-        gained = False
-        if self.group.is_main:
-            losses = [*self.run.validation_losses(self.round_ends)]
-            gained = min(losses[-2:]) < min(losses[:-2]) - MIN_GAIN
-        return not self.group.sum(torch.tensor(float(gained)))
+        totals = self.accumulate(batches, counts, self.settings.at(step))
+        self.optimiser_step(step)
+        return totals
 
-    def _finish(self) -> None:
-        if self.done not in self.round_ends:
-            write_model(self.trainer.model, self.run.model_file, {})
-            return
-        best = self.run.best_step(self.round_ends)
-        with atomic(self.run.model_file) as scratch:
-            shutil.copy(self.run.snapshot_file(best), scratch)
+    def accumulate(
+        self, batches: list[Batch], counts: Tensor, settings: TrainingSettings
+    ) -> dict[str, Tensor]:
+        """Add the gradients of some batches, under the losses that `settings` weighs."""
+        device = self.group.device
+        counts = counts.to(device, non_blocking=True)
+        totals: dict[str, Tensor] = defaultdict(lambda: torch.zeros((), device=device))
+        if not self.model.training:  # the walk over all modules is 2% of a small step
+            self.model.train()
+        for number, on_host in enumerate(batches, start=1):
+            batch = on_host.to(device)
+            batch = batch.padded(self.model.settings.positions) if self.few_shapes else batch
+            with self._accumulating(number < len(batches)):
+                with torch.autocast(device.type, self.dtype, enabled=self.dtype != torch.float32):
+                    output = self.network(batch)
+                named = self.model.losses(output, batch, settings, counts)
+                named["loss"] = weighted_sum(named, settings.weights)
+                # The processes' gradients get averaged, but their shares should add up.
+                self.scaler.scale(named["loss"] * self.group.size).backward()
+            for name, value in named.items():
+                totals[name] += value.detach()
+        return dict(totals)
 
-    def _load(self) -> Generator[list[Batch], None, None]:
-        loader = DataLoader(
-            cast(Dataset[list[Batch]], self.loader),
-            batch_size=None,
-            collate_fn=_packed if self.profile.runtime.workers else lambda batches: batches,
-            sampler=range(self.done, len(self.loader)),
-            num_workers=self.profile.runtime.workers,
-            pin_memory=self.group.device.type == "cuda",
-            worker_init_fn=ignore_stop_signals,
-        )
-        batches: Any = iter(loader)
-        try:
-            yield from batches
-        except InputError as error:  # from a worker it arrives wrapped in a traceback
-            raise InputError(str(error).split("InputError: ")[-1].strip()) from error
-        finally:  # or a traceback keeps the workers, which ignore the signal that comes at exit
-            if loader.num_workers:
-                batches._shutdown_workers()
+    def finite(self) -> bool:
+        return bool(torch.stack([p.isfinite().all() for p in self.trainable]).all())
 
-    def _seed_dropout(self) -> None:
-        entropy = np.random.SeedSequence([self.profile.seed, self.done, self.group.rank])
-        seed = int(entropy.generate_state(1)[0])
-        if self.group.device.type == "cuda":
-            torch.cuda.manual_seed(seed)
-        else:
-            torch.default_generator.manual_seed(seed)
+    def save(self, path: Path, metadata: dict[str, Any]) -> None:
+        """Write a checkpoint: a model file that also holds the optimisers' state."""
+        tensors: dict[str, Tensor] = {}
+        for number, optimiser in enumerate(self.optimisers):
+            for index, state in optimiser.state_dict()["state"].items():
+                tensors |= {f"optimiser/{number}/{index}/{k}": v for k, v in state.items()}
+        write_model(self.model, path, tensors, scaler=self.scaler.state_dict(), **metadata)
 
-    def _observe(self) -> None:
-        """Probe and keep snapshots before the step's checkpoint, so a resumed run lacks none."""
-        if self.job.probed and self.done in self.probed:
-            self.run.append(self.run.probe_file, {"step": self.done, **self._probe()})
-        if self.done in (*self.snapshots, *self.round_ends):
-            write_model(self.trainer.model, self.run.snapshot_file(self.done), {})
+    def load(self, path: Path, key: str) -> dict[str, Any]:
+        """Resume from a checkpoint that was saved with this `key`, and return its metadata."""
+        tensors, metadata = read_tensors(path)
+        if metadata.get("key") != key:
+            raise InputError(f"{path}: was made with other settings or data. Move it away.")
+        restore_weights(self.model, tensors, path)
+        states: list[dict[str, Any]] = [o.state_dict() | {"state": {}} for o in self.optimisers]
+        for name, tensor in tensors.items():
+            if name.startswith("optimiser/"):
+                _, number, index, field = name.split("/")
+                states[int(number)]["state"].setdefault(int(index), {})[field] = tensor.clone()
+        for optimiser, state in zip(self.optimisers, states, strict=True):
+            optimiser.load_state_dict(state)
+        if metadata["scaler"]:
+            self.scaler.load_state_dict(metadata["scaler"])
+        return metadata
 
-    # Compiling for evaluation too would use up torch's allowance of eight graphs a function.
-    def _validate(self) -> dict[str, float]:
-        job, size = self.job, self.profile.runtime.micro_batch
-        with torch.compiler.set_stance("force_eager"):
-            scores = score(evaluate(self.trainer.model, job.validation, job.features, None, size))
-        return {f"val_{name}": scores[name] for name in WATCHED if name in scores}
+    def _accumulating(self, more_to_come: bool) -> Any:
+        if more_to_come and isinstance(self.network, DistributedDataParallel):
+            return self.network.no_sync()
+        return nullcontext()
 
-    def _probe(self) -> dict[str, list[float]]:
-        """Average each token's log-probability over some validation captions' masks.
-
-        They are masked as the model is trained, and alike for all variants and steps.
-        """
-        model, size = self.trainer.model, self.profile.runtime.micro_batch
-        captions = list(dict.fromkeys(test.caption for test in self.job.validation))
-        rng, logits = np.random.default_rng(0), []
-        chosen = [captions[index] for index in rng.permutation(len(captions))[:PROBED_CAPTIONS]]
-        examples = self.loader.tokeniser.examples(chosen)
-        items = [self.loader.mask(example, turn, rng) for turn, example in enumerate(examples)]
-        for start in range(0, len(items), size):
-            chunk = items[start : start + size]
-            batch = cloze_batch(model, chunk, [m.example.picture for m in chunk], self.job.features)
-            with torch.compiler.set_stance("force_eager"):
-                logits.append(run_model(model, batch).word_logits)
-        means = torch.cat(logits).log_softmax(dim=-1).double().mean(dim=0)
-        return {"mean_log_probs": means.round(decimals=5).tolist()}
-
-    def _log(self, validating: bool) -> float:
-        """Record the mean losses since the last call. Only here do they leave the device."""
-        shares = torch.stack([torch.stack(list(step.values())) for step in self.recent])
-        means = self.group.sum(shares.mean(dim=0).cpu()).tolist()
-        values: dict[str, Any] = dict(zip(self.recent[0], means, strict=True))
-        self.recent.clear()
-        if not math.isfinite(values["loss"]):
-            raise self._diverged("loss")
-        if validating:
-            self._check_weights()
-        if self.group.is_main:
-            if validating:
-                values |= self._validate()
-            rate = learning_rates(self.done - 1, self.profile.training)[0]
-            self.run.append(self.run.log_file, self._progress() | {"rate": rate} | values)
-        return values["loss"]
-
-    def _save(self) -> None:
-        self._check_weights()
-        if self.group.is_main:
-            self.trainer.save(self.run.checkpoint_file, self._progress() | {"key": self.run.key})
-        self.saved = self.done
-
-    def _progress(self) -> dict[str, Any]:
-        return {"step": self.done, "seconds": round(time.monotonic() - self.started, 2)}
-
-    def _check_weights(self) -> None:
-        if not self.trainer.finite():
-            raise self._diverged("weights")
-
-    def _diverged(self, what: str) -> TrainingError:
-        kept = (
-            f"The checkpoint of step {self.saved} is intact" if self.saved else "Nothing was saved"
-        )
-        return TrainingError(
-            f"The {what} stopped being finite by step {self.done}. {kept} in {self.run.folder}. "
-            "Try a lower training.rate, or training.precision=float32."
-        )
+    def optimiser_step(self, step: int) -> bool:
+        """Take the step, unless float16 overflowed. Then the loss scale falls, and it is False."""
+        main_rate, text_rate = learning_rates(step, self.settings)
+        for optimiser in self.optimisers:
+            self.scaler.unscale_(optimiser)
+            for parameters in optimiser.param_groups:
+                parameters["lr"] = text_rate if parameters.get("text") else main_rate
+        norm = nn.utils.clip_grad_norm_(self.trainable, self.settings.clip)
+        # The scaler would judge each optimiser alone, but clipping has spread an overflow to all.
+        taken = not self.scaler.is_enabled() or bool(norm.isfinite())
+        for optimiser in self.optimisers:
+            if taken:
+                self.scaler.step(optimiser)
+            optimiser.zero_grad()
+        self.scaler.update()
+        return taken

@@ -10,10 +10,10 @@ from typing import Any
 
 from pydantic import AliasPath, BaseModel, Field
 
+from octobert.core.errors import InputError
+from octobert.core.storage import UserRecord, parse_json, read_text, validated
 from octobert.data.readers.entries import XYWH, Annotation, Entry, Offsets, Side, SplitName
 from octobert.data.records import Box, Notes
-from octobert.errors import InputError
-from octobert.storage import UserRecord, parse_json, read_text, validated
 
 
 class CocoFile(UserRecord):

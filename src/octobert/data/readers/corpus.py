@@ -3,14 +3,14 @@
 import re
 from pathlib import Path
 
+from octobert.core.errors import InputError
+from octobert.core.settings import ModelSettings
+from octobert.core.storage import expand_path
 from octobert.data.readers.coco import read_coco
 from octobert.data.readers.entries import SPLIT_NAMES, assemble
 from octobert.data.readers.flickr import LAYOUT, read_flickr
 from octobert.data.readers.lines import read_lines
 from octobert.data.records import Corpus, Notes, Split
-from octobert.errors import InputError
-from octobert.settings import ModelSettings
-from octobert.storage import expand_path
 
 GENERATED, FLICKR = "generated scenes", "Flickr30K Entities"
 LINES = (".jsonl", ".ndjson")

@@ -14,7 +14,9 @@ from unicodedata import normalize
 
 from pydantic import BeforeValidator, Field, NonNegativeInt
 
-from octobert.cache import file_hash
+from octobert.core.cache import file_hash
+from octobert.core.errors import InputError, located
+from octobert.core.storage import beside
 from octobert.data.photographs import SUFFIXES, orientation, upright_size
 from octobert.data.records import GAP, Box, Caption, Corpus, Notes, Phrase, Picture, Span, Split
 from octobert.data.spelling import (
@@ -23,8 +25,6 @@ from octobert.data.spelling import (
     check_length,
     normalise_caption,
 )
-from octobert.errors import InputError, located
-from octobert.storage import beside
 
 SPLIT_NAMES: dict[str, Split] = {
     **dict.fromkeys(["train", "training"], "train"),

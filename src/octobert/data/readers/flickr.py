@@ -8,11 +8,11 @@ from unicodedata import normalize
 
 from lxml import etree
 
+from octobert.core.errors import InputError, located
+from octobert.core.storage import expand_path, numbered_lines, read_text
 from octobert.data.photographs import SUFFIXES
 from octobert.data.readers.entries import SPLITS, checked, mend_box
 from octobert.data.records import Box, Caption, Corpus, Notes, Phrase, Picture, Split
-from octobert.errors import InputError, located
-from octobert.storage import expand_path, numbered_lines, read_text
 
 PHRASE = re.compile(r"\[/EN#(\d+)(?:/\w+)+ ([^\[\]]+?) ?\]")
 LAYOUT = "Sentences/, Annotations/, train.txt, val.txt, test.txt and flickr30k-images/"

@@ -8,11 +8,11 @@ from typing import Any, Literal
 
 from pydantic import RootModel
 
+from octobert.core.errors import InputError, located
+from octobert.core.storage import UserRecord, atomic, expand_path, read_json_lines, validated
 from octobert.data.readers.entries import Annotation, Entry, Offsets, Side, SplitName
 from octobert.data.records import Box, Caption, Span
 from octobert.data.spelling import character_spans, normalise_caption
-from octobert.errors import InputError, located
-from octobert.storage import UserRecord, atomic, expand_path, read_json_lines, validated
 
 
 class LinePhrase(UserRecord, allow_inf_nan=False):

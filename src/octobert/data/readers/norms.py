@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pandas as pd
 
+from octobert.core.errors import InputError
 from octobert.data.readers.tables import Row, read_columns, read_sheets
-from octobert.errors import InputError
 
 RATINGS = ["familiarity", "concreteness", "imageability"]
 HEADINGS = {

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 from unicodedata import normalize
 
-from octobert.errors import InputError
-from octobert.storage import expand_path, read_text
+from octobert.core.errors import InputError
+from octobert.core.storage import expand_path, read_text
 
 Row = tuple[int, list[str]]  # a line's number, and its cells in the order of the headings
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")

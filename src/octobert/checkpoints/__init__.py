@@ -1,0 +1,1 @@
+"""Building, saving and loading a model of any architecture, the authors' included."""

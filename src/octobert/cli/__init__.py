@@ -1,0 +1,5 @@
+"""The `octobert` command, with one file for each group of subcommands."""
+
+from octobert.cli.app import main
+
+__all__ = ["main"]

@@ -1,0 +1,201 @@
+"""The frozen image encoder: pixels in, a grid of feature vectors out."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cache, partial
+from inspect import signature
+from pathlib import Path
+from typing import Any, Self
+
+import timm
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+from transformers.image_processing_base import ImageProcessingMixin
+
+from octobert.core.errors import InputError
+from octobert.core.hub import REVISIONS, from_hub, load_transformer
+from octobert.core.settings import BackboneSettings
+
+IMAGENET_MEAN = (0.485, 0.456, 0.406)
+IMAGENET_STD = (0.229, 0.224, 0.225)
+IMAGENET = IMAGENET_MEAN, IMAGENET_STD
+MAX_LEADING_TOKENS = 16
+PIXEL_STEP = 128
+BAD_MODEL = AttributeError, LookupError, RuntimeError, TypeError, ValueError
+
+
+def colour_histograms(pixels: Tensor, grid: tuple[int, int], bins: int) -> Tensor:
+    """Describe each cell by a soft RGB histogram, as (batch, bins³, rows, columns).
+
+    Backbones learn to ignore colour, yet a fifth of the paper's test words are colours. The square
+    root and the scale give every histogram a root mean square of 1.
+    """
+    pixels = F.adaptive_avg_pool2d(pixels, (4 * grid[0], 4 * grid[1]))
+    centres = torch.arange(bins, device=pixels.device).view(bins, 1, 1)
+    red, green, blue = (1 - (pixels[:, :, None] * (bins - 1) - centres).abs()).relu().unbind(1)
+    joint = red[:, :, None, None] * green[:, None, :, None] * blue[:, None, None, :]
+    return (F.avg_pool2d(joint.flatten(1, 3), 4) * bins**3).sqrt()
+
+
+def pixel_statistics(settings: BackboneSettings) -> tuple[Sequence[float], Sequence[float]]:
+    """Look up the mean and deviation of each colour, by which a backbone standardises pixels."""
+    name = settings.name
+    unstated = Path(name).is_dir() and not any(Path(name).glob("*processor_config.json"))
+    if settings.imagenet_statistics or unstated:
+        return IMAGENET
+    if name.startswith("timm/"):
+        config = _timm_config(name)
+        return tuple(config.mean), tuple(config.std)
+    read = ImageProcessingMixin.get_image_processor_dict
+    stated, _ = from_hub(name, partial(read, name, revision=REVISIONS.get(name)))
+    if not stated.get("do_normalize", True):
+        return (0, 0, 0), (1, 1, 1)
+    mean, std = stated.get("image_mean", IMAGENET_MEAN), stated.get("image_std", IMAGENET_STD)
+    return tuple(mean), tuple(std)
+
+
+def _timm_config(name: str) -> Any:
+    architecture = name.removeprefix("timm/")
+    with suppress(RuntimeError):  # its answer to an unknown tag
+        if timm.is_model(architecture):
+            return timm.get_pretrained_cfg(architecture) or timm.models.PretrainedCfg()
+    raise InputError(f"{name}: timm has no such model")
+
+
+class Backbone(nn.Module):
+    """A `timm/…` model, or an image model of transformers. It never trains."""
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, settings: BackboneSettings) -> None:
+        super().__init__()
+        self.settings = settings
+        self.is_timm = settings.name.startswith("timm/")
+        self.body: Any
+        with self._refusing("it could not be built"):
+            self.channels: int = self._from_timm() if self.is_timm else self._from_transformers()
+        self.channels += settings.colour_bins**3
+        for name, values in zip(("mean", "std"), pixel_statistics(settings), strict=True):
+            self.register_buffer(name, torch.tensor(values).view(-1, 1, 1), persistent=False)
+        self.requires_grad_(False).eval()
+
+    def _from_timm(self) -> int:
+        name, stage = self.settings.name, self.settings.stage
+        config, revision = _timm_config(name), REVISIONS.get(name)
+        self.fixed_size = config.input_size[1:] if config.fixed_input_size else None
+        create = partial(
+            timm.create_model,
+            name.removeprefix("timm/"),
+            self.settings.pretrained,
+            pretrained_cfg_overlay={"hf_hub_id": f"{name}@{revision}"} if revision else None,
+            features_only=True,
+            out_indices=[stage],
+        )
+        with self._refusing(f"it gives no feature map at stage {stage}"):
+            self.body = from_hub(name, create).to(memory_format=torch.channels_last)
+            return self.body.feature_info.channels()[0]
+
+    def _from_transformers(self) -> int:
+        whole = load_transformer(self.settings.name, self.settings.pretrained)
+        self.body = getattr(whole, "vision_model", whole)  # CLIP and its kin have a text half too
+        config, arguments = self.body.config, signature(self.body.forward).parameters
+        if "pixel_values" not in arguments or getattr(config, "mask_ratio", False):
+            raise InputError(
+                f"{self.settings.name}: is no model that turns a whole image into a grid"
+            )
+        self.options = dict.fromkeys({"interpolate_pos_encoding"} & arguments.keys(), True)
+        return config.hidden_sizes[-1] if hasattr(config, "hidden_sizes") else config.hidden_size
+
+    def train(self, mode: bool = True) -> Self:
+        return super().train(False)  # batch statistics stay frozen too
+
+    @torch.no_grad()
+    def forward(self, pixels: Tensor) -> Tensor:
+        """Turn (batch, height, width, 3) bytes into (batch, rows, columns, channels) features."""
+        pixels = pixels.movedim(-1, 1) / 255  # channels-last in memory, which convolutions prefer
+        features = self._grid((pixels - self.mean) / self.std)
+        if self.settings.normalise:
+            features = F.layer_norm(features.movedim(1, -1), features.shape[1:2]).movedim(-1, 1)
+        if self.settings.colour_bins:
+            *_, rows, columns = features.shape
+            colours = colour_histograms(pixels, (rows, columns), self.settings.colour_bins)
+            features = torch.cat([features, colours], dim=1)
+        return features.movedim(1, -1)
+
+    @property
+    def can_pad(self) -> bool:
+        """Whether `forward_padded` is exact. In a plain ResNet, only the windows mix cells."""
+        plain = re.fullmatch(r"timm/resnet\d+(\..*)?", self.settings.name)
+        return bool(plain) and not self.settings.colour_bins
+
+    def forward_padded(self, images: list[Tensor]) -> list[Tensor]:
+        """Encode images in one pass, padded to one of a few sizes, since cuDNN plans for each.
+
+        Whatever lies outside an image is zeroed before every window reads it, just as a
+        convolution pads the image's own edge.
+        """
+        sizes = [image.shape[:2] for image in images]
+        height, width = (
+            -(-max(side) // PIXEL_STEP) * PIXEL_STEP for side in zip(*sizes, strict=True)
+        )
+        pixels = images[0].new_zeros(len(images), height, width, 3)
+        inside = torch.zeros_like(pixels[:, None, ..., 0], dtype=torch.bool)
+        for place, (rows, columns) in enumerate(sizes):
+            pixels[place, :rows, :columns] = images[place]
+            inside[place, :, :rows, :columns].fill_(True)
+
+        def blank(_: nn.Module, inputs: tuple[Tensor]) -> Tensor:
+            stride = height // inputs[0].shape[2]
+            return inputs[0] * inside[..., ::stride, ::stride]
+
+        with ExitStack() as hooks:
+            for module in self.body.modules():
+                if getattr(module, "kernel_size", 1) not in (1, (1, 1)):
+                    hooks.enter_context(module.register_forward_pre_hook(blank))
+            grids = self(pixels)
+        stride = height // grids.shape[1]
+        return [
+            g[: -(-h // stride), : -(-w // stride)] for g, (h, w) in zip(grids, sizes, strict=True)
+        ]
+
+    def _grid(self, pixels: Tensor) -> Tensor:
+        """Return (batch, channels, rows, columns) features, whatever the model's own layout."""
+        if self.is_timm:
+            if self.fixed_size and pixels.shape[-2:] != self.fixed_size:
+                pixels = F.interpolate(pixels, self.fixed_size, mode="bicubic", antialias=True)
+            (grid,) = self.body(pixels)
+            return grid.movedim(-1, 1) if getattr(self.body, "output_fmt", "") == "NHWC" else grid
+        states = self.body(pixel_values=pixels, **self.options).last_hidden_state
+        if states.ndim == 4:
+            return states
+        config, sides = self.body.config, pixels.shape[-2:]
+        if stages := len(getattr(config, "depths", ())):  # Swin pads, and halves at each stage
+            rows, columns = (-(-side // (config.patch_size << stages - 1)) for side in sides)
+        else:
+            rows, columns = (side // config.patch_size for side in sides)
+        leading = states.shape[1] - rows * columns  # class and register tokens
+        assert 0 <= leading <= MAX_LEADING_TOKENS, f"{states.shape[1]} states"
+        return states[:, leading:].transpose(1, 2).unflatten(2, (rows, columns))
+
+    @contextmanager
+    def _refusing(self, fault: str) -> Iterator[None]:
+        try:
+            yield
+        except (AssertionError, *BAD_MODEL) as error:
+            cause = str(error).strip().partition("\n")[0][:120]
+            raise InputError(
+                f"{self.settings.name}: cannot be the backbone, as {fault} ({cause})"
+            ) from error
+
+
+@cache
+def check_backbone(settings: BackboneSettings, side: int) -> None:
+    """Refuse a model that gives no grid of its stated width for squares of `side` pixels."""
+    with torch.random.fork_rng([]):
+        backbone = Backbone(settings)
+    with backbone._refusing(f"it gives no grid of features for {side}×{side} pixels"):
+        grid = backbone(torch.zeros(1, side, side, 3, dtype=torch.uint8))
+        assert grid.ndim == 4 and grid.numel() and grid.shape[-1] == backbone.channels, grid.shape

@@ -1,0 +1,93 @@
+"""The cache of the frozen image encoder's output, which all variants and seeds share."""
+
+from collections.abc import Callable, Iterable
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from tqdm import tqdm
+
+from octobert.core.cache import CacheKey, cached, fetch, store
+from octobert.core.code_hash import package_code
+from octobert.core.devices import CPU
+from octobert.core.hub import revision_of
+from octobert.core.settings import ModelSettings
+from octobert.data.records import Picture, content_hash
+from octobert.inputs.backbone import Backbone
+from octobert.inputs.pixels import read_pixels, whole_view
+
+# The files that turn an image into features.
+IMAGE_CODE = (
+    "core/hub.py",
+    "data/photographs.py",
+    "inputs/backbone.py",
+    "inputs/feature_cache.py",
+    "inputs/pixels.py",
+)
+
+
+class FeatureCache:
+    """One float16 file of (rows, columns, channels) per picture, named after the picture's bytes.
+
+    Filling it can be stopped and resumed. The first grids that are read stay in memory, up to
+    `HELD_BYTES`, so callers must not change them.
+    """
+
+    TASK = "Computing image features"
+    HELD_BYTES = 2**28
+
+    def __init__(self, folder: Path, settings: ModelSettings) -> None:
+        self.settings, self.root = settings, folder
+        inputs = {
+            "the backbone's settings": settings.backbone,
+            "the backbone's revision": revision_of(settings.backbone.name),
+            "the image size": settings.image.square,
+        }
+        self.key = CacheKey(inputs, package_code(*IMAGE_CODE))
+        self.folder = folder / f"features-{self.key}"
+        self._paths: dict[Picture, Path] = {}
+        self._checked: set[Picture] = set()  # one that is lost later is made again as it is read
+        # Not tensors: a loader's worker would move each to shared memory, and keep a file open.
+        self._held: dict[Path, NDArray[np.float16]] = {}
+
+    def __getitem__(self, picture: Picture) -> Tensor:
+        path = self._path(picture)
+        if (grid := self._held.get(path)) is None:
+            grid = cached(path, lambda: self._on_cpu([picture])[0].half().numpy())
+            if len(self._held) * grid.nbytes < self.HELD_BYTES:
+                self._held[path] = grid
+        return torch.from_numpy(grid)
+
+    def fill(self, pictures: Iterable[Picture], device: torch.device, batch_size: int = 16) -> int:
+        """Compute the features that are missing or damaged, and say how many were."""
+        fresh = [p for p in dict.fromkeys(pictures) if p not in self._checked]
+        missing = [p for p in fresh if fetch(self._path(p)) is None]
+        self._checked.update(fresh)
+        if not missing:
+            return 0
+        self.key.announce(self.root, self.TASK)
+        encode = self.encoder(device)
+        size = min(batch_size, 8) if device.type == "cpu" else batch_size
+        for start in tqdm(range(0, len(missing), size), self.TASK, leave=False):
+            chunk = missing[start : start + size]
+            for picture, grid in zip(chunk, encode(chunk).half().cpu(), strict=True):
+                store(self._path(picture), grid.contiguous().numpy())
+        return len(missing)
+
+    def encoder(self, device: torch.device) -> Callable[[list[Picture]], Tensor]:
+        backbone, image = Backbone(self.settings.backbone).to(device), self.settings.image
+        return lambda chunk: backbone(
+            torch.stack([read_pixels(p, whole_view(p, image)) for p in chunk]).to(device)
+        )
+
+    @cached_property
+    def _on_cpu(self) -> Callable[[list[Picture]], Tensor]:
+        return self.encoder(CPU)
+
+    def _path(self, picture: Picture) -> Path:
+        if picture not in self._paths:
+            self._paths[picture] = self.folder / f"{content_hash(picture)}.npy"
+        return self._paths[picture]

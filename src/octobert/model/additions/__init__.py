@@ -1,0 +1,1 @@
+"""Our additions to OctoBERT. The paper's model uses none of them."""

@@ -1,0 +1,5 @@
+"""The benchmark of the training step."""
+
+from octobert.speed.bench import bench
+
+__all__ = ["bench"]

@@ -1,0 +1,41 @@
+"""What releases 0.1 and 0.2 stored. Each one's own code wrote its folder here."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import octobert
+from octobert.model import selection
+from octobert.predict import predict, sample_photograph
+
+FILES = {release: Path(__file__).parents[1] / f"release_0_{release}" for release in (1, 2)}
+THEN = {release: json.loads((FILES[release] / "answers.json").read_text()) for release in FILES}
+
+
+@pytest.mark.parametrize(("release", "name"), [(r, n) for r in THEN for n in THEN[r]["answers"]])
+def test_its_models_give_the_same_answers(release, name, monkeypatch):
+    monkeypatch.setattr(selection, "MIN_ON_MASK", 0)  # so that every query's box is compared
+    monkeypatch.setattr(selection, "MAX_NO_OBJECT", 1)
+    model = octobert.load_model(FILES[release] / f"{name}.safetensors")
+    then = THEN[release]["answers"][name]
+    now = predict(model, sample_photograph(), "A woman in a <mask>.")
+    assert now.words == [(w["word"], pytest.approx(w["prob"], rel=1e-3)) for w in then["words"]]
+    assert len(now.boxes) == 3 and np.allclose(now.boxes, then["boxes"], atol=0.1)
+
+
+def test_its_predictions_get_the_same_scores():
+    predictions = octobert.read_predictions(FILES[1] / "predictions.jsonl")
+    assert octobert.score(predictions) == pytest.approx(THEN[1]["scores"])
+
+
+def test_its_checkpoint_is_carried_on_when_asked_and_otherwise_left_alone(new_study):
+    settings, study = THEN[2]["overrides"], new_study(THEN[2]["overrides"])
+    shutil.copytree(FILES[2], folder := study.out / "models" / THEN[2]["folder"])
+    (folder / "metrics.jsonl").write_text('{"step": 4}\n')
+    carried_on = new_study(settings | {"runtime.reuse_old": True})
+    assert carried_on.train().model_file == folder / "model.safetensors"
+    assert study.run().folder != folder and not study.run().finished
+    assert not new_study(settings | {"runtime.reuse_old": True, "gova.seed": 1}).run().finished

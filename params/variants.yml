@@ -104,7 +104,7 @@ text-only:                  # without-o without the image
     model: {<<: *one-stack, architecture: text}
 
 localiser:                  # grounding of whole captions, and no MLM
-  label: Localiser alone
+  label: Grounding model alone
   colour: "#D55E00"
   one_seed: true
   changes:

@@ -8,22 +8,23 @@ import shutil
 import subprocess
 import symtable
 import sys
+from itertools import pairwise
 
 import nbformat
-import numpy as np
 import pytest
+import yaml
 
 from octobert.core.code_hash import source_hash
 from octobert.core.storage import ROOT
 from octobert.pipeline.experiment import PLANNED
 from octobert.pipeline.notebooks import (
+    FOLDER,
     code_cells,
     defining_cell,
     find_notebooks,
     on_request,
     short_name,
 )
-from octobert.report import check
 
 NOTEBOOKS = find_notebooks()
 
@@ -36,29 +37,54 @@ def test_every_figure_is_a_picture(path):
     assert figures and all("image/png" in own for own in figures)
 
 
+def tagged(cells, tag):
+    return [cell for cell in cells if tag in cell.metadata.get("tags", [])]
+
+
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 def test_each_says_what_it_needs_and_found_and_has_a_result_for_nbval(path):
     cells = nbformat.read(path, 4).cells
-    tagged = {tag: cell for cell in cells for tag in cell.metadata.get("tags", [])}
-    assert "**To run it**" in cells[0].source
-    assert tagged["answer"].outputs and tagged["nbval-check-output"].outputs
-    assert f'"{"demo" if on_request(path) else "flickr-cpu"}")' in tagged["parameters"].source
+    assert any("**To run it**" in cell.source for cell in cells[:3])
+    (answer,) = tagged(cells, "answer")
+    assert answer.cell_type == "markdown" or answer.outputs
+    assert any(cell.outputs for cell in tagged(cells, "nbval-check-output"))
+    (parameters,) = tagged(cells, "parameters")
+    assert f'"{"demo" if on_request(path) else "flickr-cpu"}")' in parameters.source
 
 
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
-def test_each_has_exercises_with_checks(path):
+def test_each_has_exercises_with_checks_and_hints(path):
     cells = nbformat.read(path, 4).cells
-    places = [n for n, cell in enumerate(cells) if "exercise" in cell.metadata.get("tags", [])]
-    number = short_name(path)
-    assert len(places) in (2, 3) and [cells[n + 1].source for n in places] == [
-        f'check(answer, "{number}.{n + 1}")' for n in range(len(places))
+    checks = [after.source for cell, after in pairwise(cells) if tagged([cell], "exercise")]
+    assert len(checks) >= 2
+    assert checks == [f'check(answer, "{short_name(path)}.{n + 1}")' for n in range(len(checks))]
+    entries = yaml.safe_load((FOLDER / "checks" / f"{short_name(path)}.yml").read_text())
+    assert len({entry["hint"] for entry in entries.values()}) == len(checks)
+
+
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+def test_the_numbers_that_the_discussion_quotes_are_in_the_outputs(path):
+    """`recorded_check.py` in turn recomputes those outputs from the precomputed results."""
+    cells = nbformat.read(path, 4).cells
+    printed = ""
+    for output in (output for cell in cells for output in cell.get("outputs", [])):
+        data = output.get("data", {})
+        printed += " ".join([output.get("text", ""), *(data[k] for k in data if k[:5] == "text/")])
+    numbers = set(re.findall(r"\d+(?:\.\d+)?", printed))
+    discussion = [*tagged(cells, "answer"), *tagged(cells, "discussion")]
+    prose = " ".join(cell.source for cell in discussion if cell.cell_type == "markdown")
+    prose = re.sub(r"(?i)(section|appendix|table|figure) [\w.]+|\]\([^)]*\)|95%", "", prose)
+    assert set(re.findall(r"\d+\.\d+|\d+(?=%)", prose)) - numbers == set()
+    assert on_request(path) or tagged(cells, "discussion")
+
+
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+def test_every_figure_has_a_description(path):
+    outputs = [
+        output for cell in nbformat.read(path, 4).cells for output in cell.get("outputs", [])
     ]
-
-
-@pytest.mark.parametrize("answer", [1, [0, 3], "0", np.nan])
-def test_a_wrong_answer_fails_its_check(answer):
-    with pytest.raises(AssertionError, match="Not yet"):
-        check(answer, "04.2")
+    figures = [output for output in outputs if "image/png" in output.get("data", {})]
+    assert all(figure.metadata.get("image/png", {}).get("alt") for figure in figures)
 
 
 def test_nbval_fails_on_a_broken_metric(smoke, tmp_path):

@@ -1,5 +1,3 @@
 """The `octobert` command, with one file for each group of subcommands."""
 
 from octobert.cli.app import main
-
-__all__ = ["main"]

@@ -3,5 +3,3 @@
 from octobert.core.errors import NotRecorded
 from octobert.core.settings import ModelSettings
 from octobert.core.storage import NORMS, ROOT
-
-__all__ = ["NORMS", "ROOT", "ModelSettings", "NotRecorded"]

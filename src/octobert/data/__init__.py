@@ -7,21 +7,3 @@ from octobert.data.readers.flickr import read_flickr
 from octobert.data.records import GAP, Caption, Cloze, Phrase, Picture, enclosing, pairwise_iou
 from octobert.data.words import clozes_of, word_list, words_in
 from octobert.data.world import generate_world
-
-__all__ = [
-    "Caption",
-    "Cloze",
-    "FLICKR",
-    "GAP",
-    "Phrase",
-    "Picture",
-    "clozes_of",
-    "enclosing",
-    "generate_world",
-    "open_image",
-    "pairwise_iou",
-    "read_flickr",
-    "read_splits",
-    "word_list",
-    "words_in",
-]

@@ -3,5 +3,3 @@
 from octobert.few_shot.lessons import Pair, first_shots
 from octobert.few_shot.rows import guess_rows, usual_share, with_words
 from octobert.few_shot.states import word_states
-
-__all__ = ["Pair", "first_shots", "guess_rows", "usual_share", "with_words", "word_states"]

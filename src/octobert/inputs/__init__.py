@@ -5,14 +5,3 @@ from octobert.inputs.batches import Batch, collate
 from octobert.inputs.feature_cache import FeatureCache
 from octobert.inputs.pixels import picture_of
 from octobert.inputs.tokens import Masked, Tokeniser, count_tokens
-
-__all__ = [
-    "Backbone",
-    "Batch",
-    "FeatureCache",
-    "Masked",
-    "Tokeniser",
-    "collate",
-    "count_tokens",
-    "picture_of",
-]

@@ -16,20 +16,3 @@ from octobert.metrics.scores import (
     resample,
     with_log_g_ppl,
 )
-
-__all__ = [
-    "PROTOCOLS",
-    "estimate",
-    "iou_all",
-    "iou_any",
-    "iou_any_pred",
-    "item_metrics",
-    "item_scores",
-    "log_g_ppl",
-    "read_answers",
-    "resample",
-    "seed_interval",
-    "shared_seeds",
-    "with_log_g_ppl",
-    "write_tests",
-]

@@ -9,7 +9,7 @@ HEADINGS = {
     "log_ppl": "log PPL",
     "acc_all": "All-Acc",
     "iou_all": "All-IoU",
-    "iou_any_pred": "Any-IoU",
+    "iou_any_pred": "Any-pred IoU",
 }
 
 

@@ -6,18 +6,3 @@ from octobert.model.losses import compute_losses, count_targets
 from octobert.model.matching import match, matching_cost
 from octobert.model.octobert import OctoBERT
 from octobert.model.selection import box_scores, select_boxes
-
-__all__ = [
-    "Model",
-    "OctoBERT",
-    "Output",
-    "PositionHead",
-    "WordHead",
-    "as_corners",
-    "box_scores",
-    "compute_losses",
-    "count_targets",
-    "match",
-    "matching_cost",
-    "select_boxes",
-]

@@ -9,18 +9,3 @@ from octobert.naming.metrics import (
 from octobert.naming.models import Combination, Projection, SimWap, Transfer, Wac, top_k
 from octobert.naming.regions import POSITIONS
 from octobert.naming.task import build_task
-
-__all__ = [
-    "Combination",
-    "POSITIONS",
-    "Projection",
-    "SimWap",
-    "Transfer",
-    "Wac",
-    "build_task",
-    "gold_rank",
-    "similarity_among",
-    "similarity_of_errors",
-    "similarity_to_gold",
-    "top_k",
-]

@@ -11,18 +11,3 @@ from octobert.pipeline.per_example import (
 )
 from octobert.pipeline.study import Study
 from octobert.pipeline.variants import variant_profile
-
-__all__ = [
-    "ENDS",
-    "FewShotLearner",
-    "Study",
-    "evaluate_splits",
-    "experiment",
-    "judge",
-    "list_test_examples",
-    "per_test",
-    "read_claims",
-    "save_predictions",
-    "teachable",
-    "variant_profile",
-]

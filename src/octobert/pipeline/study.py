@@ -78,6 +78,13 @@ class Study:
         return study
 
     @property
+    def is_as_published(self) -> bool:
+        """Whether it reads the precomputed results, and analyses them with the default settings."""
+        analysis = {"seeds", "predictors"}
+        published = load_profile(PHOTOGRAPHS).model_dump(include=analysis)
+        return not self.live and self.profile.model_dump(include=analysis) == published
+
+    @property
     def captions(self) -> list[Caption]:
         return self.dataset.captions
 

@@ -3,20 +3,20 @@
 import ast
 import inspect
 from collections.abc import Callable, Iterable, Mapping
+from html import escape
 from pathlib import Path
 from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
-import yaml
 from IPython import get_ipython
 from IPython.display import HTML, Markdown, display
 from matplotlib.figure import Figure
 
 from octobert.checkpoints.loading import load_model
 from octobert.core.errors import InputError
-from octobert.core.storage import ROOT, claim_folder, read_text
+from octobert.core.storage import ROOT, claim_folder
 from octobert.data.held_out import read_splits
 from octobert.data.readers.corpus import GENERATED
 from octobert.data.records import Caption
@@ -38,8 +38,12 @@ def start(
     out: str | Path | None,
     seed: int | None,
     overrides: Mapping[str, Any] | None,
+    discusses_study: bool = True,
 ) -> Study:
-    """Open the study that a notebook's parameters describe, and set the figures' style."""
+    """Open the study that a notebook's parameters describe, and set the figures' style.
+
+    If the notebook's text `discusses_study`, a banner says when its outputs are those of another.
+    """
     if shell := get_ipython():
         check_parameters(shell.user_ns["In"])
         plt.switch_backend(plt.get_backend())  # until it loads, IPython shows a figure as text
@@ -50,8 +54,15 @@ def start(
         study.figures = study.cache / "jobs" / "figures"
     if not study.live:
         say(
-            "**Recorded outcomes.** The results below are computed from what our runs on "
-            "photographs measured. Give `data`, or another `profile`, to train anew."
+            "**Precomputed results.** The experiments below load the results of our study on "
+            "photographs (profile `flickr-cpu`), and train nothing. To train models yourself, set "
+            '`profile = "demo"`, or set `data` to a folder of Flickr30K Entities.'
+        )
+    if discusses_study and not study.is_as_published:
+        say(
+            "**The text may not match the outputs.** The discussion in this notebook describes our "
+            "precomputed study, with its default settings. The tables and figures below are those "
+            f"of your run (profile {plain(study.profile.name)}), so their numbers may differ."
         )
     use_style(study.profile.variants)
     return study
@@ -89,7 +100,9 @@ def say(text: str) -> None:
 def verdict(gain: pd.Series) -> str:
     """Say whether the interval of a gain lies above 0."""
     ends = gain[["low", "high"]]
-    return "Yes" if (ends > 0).all() else "No, the reverse" if (ends < 0).all() else "Not shown"
+    return (
+        "Yes" if (ends > 0).all() else "No, the reverse" if (ends < 0).all() else "Not significant"
+    )
 
 
 def compare(question: str, a: pd.DataFrame, b: pd.DataFrame, metric: str) -> pd.Series:
@@ -121,7 +134,7 @@ def in_words(effect: pd.Series, metric: str) -> str:
     size = f"{effect['value']:+z.2f} nats" if is_log else f"{100 * effect['value']:+z.1f} points"
     size += f" of {HEADINGS.get(metric, metric)}"
     side = {"Yes": "better", "No, the reverse": "worse"}.get(verdict(-effect if is_log else effect))
-    return f"{side} by {size[1:]}" if side else f"not clearly different ({size})"
+    return f"{side} by {size[1:]}" if side else f"not significantly different ({size})"
 
 
 def show_code(*functions: Callable[..., Any]) -> None:
@@ -129,32 +142,33 @@ def show_code(*functions: Callable[..., Any]) -> None:
     say("```python\n" + "\n\n".join(map(inspect.getsource, functions)) + "```")
 
 
-def check(answer: Any, exercise: str) -> None:
-    """Mark an exercise, by its line in `notebooks/checks.yml`. None has not been tried."""
-    if answer is None:
-        print("Not answered yet.")
-        return
-    pair = yaml.safe_load(read_text(ROOT / "notebooks" / "checks.yml"))[exercise]
-    answer, expected = eval(pair, inspect.stack(0)[1].frame.f_globals | {"answer": answer})
-    numeric = all(np.asarray(side).dtype.kind in "fiub" for side in (answer, expected))
-    same = np.shape(answer) == np.shape(expected) and (
-        np.allclose(answer, expected, atol=2e-3) if numeric else np.array_equal(answer, expected)
-    )
-    assert same, "Not yet. The solution is folded below."
-    print("Right.")
+def show_table(
+    study: Study,
+    name: str,
+    numbers: pd.DataFrame,
+    text: pd.DataFrame,
+    details: pd.DataFrame | None = None,
+) -> None:
+    """Save a table's `numbers` as CSV and its `text` as Markdown and LaTeX, and display the text.
 
-
-def show_table(study: Study, name: str, numbers: pd.DataFrame, text: pd.DataFrame) -> None:
-    """Save a table in its three formats, and display the readable one."""
+    `details` is a fuller table, with confidence intervals and more rows, which is shown collapsed.
+    """
     save_table(numbers, text, study.figures, name)
     display_table(with_method(numbers, text), name)
+    if details is not None:
+        display_table(details, name, collapsed="All rows, with 95% confidence intervals")
 
 
-def display_table(text: pd.DataFrame, saved: str = "") -> None:
-    """Display every row and cell in full. The book puts the files named `saved` under it."""
+def display_table(text: pd.DataFrame, saved: str = "", collapsed: str = "") -> None:
+    """Display every row and cell in full. The book puts the files named `saved` under it.
+
+    With a `collapsed` title, the table stays hidden until the reader clicks on that title.
+    """
     with pd.option_context("display.max_colwidth", None):
         html = with_method(pd.DataFrame(), text).to_html(index=False, border=0, na_rep="")
     html = html.replace("<table", f'<table data-saved="{saved}"', 1) if saved else html
+    if collapsed:
+        html = f"<details><summary>{escape(collapsed)}</summary>{html}</details>"
     display(HTML(html.replace("$", "<span>$</span>")))  # two of them would make an equation
 
 
@@ -165,14 +179,17 @@ def show(
     pictures: bool = False,
     source: str = "",
     note: str = "",
+    alt: str = "",
 ) -> None:
     """Mark a figure with its profile and data, or a `note`, and display it. A `name` saves it.
+
+    `alt` describes the figure in a sentence, for readers who cannot see it.
 
     A figure with `pictures` or captions of a real corpus goes to `private/`, which is never
     published: they are not ours to share.
     """
     source = source or study.source
-    note = note or f"profile {study.profile.name}, {source}" + ", recorded" * (not study.live)
+    note = note or f"profile {study.profile.name}, {source}{'' if study.live else ', precomputed'}"
     plain_log_ticks(figure)
     figure.draw_without_rendering()
     figure.set_layout_engine("none")  # the note goes below all that is drawn, which must stay put
@@ -186,5 +203,5 @@ def show(
         folder.mkdir(parents=True, exist_ok=True)
         figure.savefig(folder / f"{name}.png", dpi=130)
         figure.savefig(folder / f"{name}.pdf", metadata={"CreationDate": None})
-    display(figure)
+    display(figure, metadata={"image/png": {"alt": alt}} if alt else None)
     plt.close(figure)

@@ -70,7 +70,10 @@ def for_readers(notebook: Any) -> Any:
     for name in ("papermill", "widgets", "key"):  # a widget needs a running kernel
         notebook.metadata.pop(name, None)
     for cell in notebook.cells:
-        cell.metadata = {"tags": cell.metadata["tags"]} if cell.metadata.get("tags") else {}
+        tags = cell.metadata.get("tags")
+        cell.metadata = {"tags": tags} if tags else {}
+        if "hide-input" in (tags or ()):  # the book reads the tag, and JupyterLab reads this
+            cell.metadata["jupyter"] = {"source_hidden": True}
     injected = {"tags": ["injected-parameters"]}
     notebook.cells = [cell for cell in notebook.cells if cell.metadata != injected]
     code = [cell for cell in notebook.cells if cell.cell_type == "code"]
@@ -107,12 +110,14 @@ def copy_notebooks(folder: str | Path, solutions: bool = False) -> list[Path]:
 
 
 def _solved(notebook: Any) -> Any:
-    """Fill each exercise's cell with the code of its folded solution."""
+    """Fill each exercise's cell with the code of its solution, which must then pass its check."""
     exercises, solutions = (
         [cell for cell in notebook.cells if tag in cell.metadata.get("tags", [])]
         for tag in ("exercise", "solution")
     )
     for exercise, solution in zip(exercises, solutions, strict=True):
         (code,) = re.findall(r"(?s)```python\n(.*?)```", solution.source)
-        exercise.source = f"{code}assert answer is not None"
+        exercise.source = code
+    for cell in notebook.cells:
+        cell.source = re.sub(r'^(check\(.*"[\w.]+")\)$', r"\1, strict=True)", cell.source)
     return notebook

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping
 import pandas as pd
 
 from octobert.core.storage import PHOTOGRAPHS, ROOT, fingerprint, read_text
-from octobert.data.readers.profiles import load_profile
 from octobert.pipeline.claims import ENDS, add_effects, read_claims, read_effects, scorecard
 from octobert.pipeline.notebooks import notebook_key
 from octobert.pipeline.study import Study
@@ -49,9 +48,7 @@ def scorecards(study: Study, notebook: str = "") -> dict[str, pd.DataFrame]:
     keys = _claim_keys(study, wanted.intersection(effects["claim"]))
     effects = effects[effects["settings"] == effects["claim"].map(keys)]
     cards = {f"recorded {PHOTOGRAPHS}": recorded, f"this run ({study.profile.name})": effects}
-    analysis = {"seeds", "predictors"}
-    as_published = load_profile(PHOTOGRAPHS).model_dump(include=analysis)
-    if not study.live and study.profile.model_dump(include=analysis) == as_published:
+    if study.is_as_published:
         rest = recorded[~recorded["claim"].isin(effects["claim"])]
         cards = {f"recorded {PHOTOGRAPHS}": pd.concat([effects, rest])}
     return {name: scorecard(found).loc[wanted] for name, found in cards.items()}

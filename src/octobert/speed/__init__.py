@@ -1,5 +1,3 @@
 """The benchmark of the training step."""
 
 from octobert.speed.bench import bench
-
-__all__ = ["bench"]

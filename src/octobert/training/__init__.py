@@ -6,5 +6,3 @@ from octobert.training.loader import BatchLoader
 from octobert.training.optimisers import learning_rates
 from octobert.training.run import Run
 from octobert.training.trainer import Trainer
-
-__all__ = ["BatchLoader", "ProcessGroup", "Run", "Trainer", "learning_rates", "mask_tokens"]

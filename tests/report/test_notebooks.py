@@ -112,7 +112,7 @@ IN_NOTEBOOKS = [name for name, entry in PLANNED.items() if entry.notebook]
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 def test_each_imports_from_the_top_of_a_package(path):
     modules = re.findall(r"(?:from|import) (octobert\.\w+\.\w+)", "\n".join(code_cells(path)))
-    assert set(modules) <= {"octobert.metrics.evaluation"}  # which alone in its package needs torch
+    assert set(modules) <= {"octobert.metrics.evaluation", "octobert.report.chapters"}
 
 
 @pytest.mark.parametrize("name", IN_NOTEBOOKS)

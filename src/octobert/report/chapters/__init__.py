@@ -1,0 +1,1 @@
+"""The layout of the tables and figures of each chapter."""

@@ -14,8 +14,7 @@ from octobert import predict as predicting
 from octobert.data import Caption, Phrase, Picture
 from octobert.inputs.absence import bare_examples
 from octobert.model import count_targets
-from octobert.model.heads import Presence
-from octobert.model.losses import presence_loss
+from octobert.model.additions.presence import Presence, presence_loss
 from octobert.training import BatchLoader, ProcessGroup, Trainer
 
 SHIPPED = {"model": {"fine_grid": True, "absence": True, "box_rule": "merged"}}

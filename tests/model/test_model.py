@@ -8,10 +8,10 @@ from conftest import fresh_model
 from octobert import load_profile, score
 from octobert.metrics.evaluation import cloze_batch, run_model, word_outcome, wrong_pictures
 from octobert.model import Output, box_scores, count_targets, match, select_boxes
-from octobert.model.covers import cover_loss, shares_of
-from octobert.model.inputs import cell_boxes
+from octobert.model.additions.anchored_decoder import fit_box
+from octobert.model.additions.fine_grid import area_fractions, attention_loss
+from octobert.model.image_encoder import patch_boxes
 from octobert.model.losses import contrastive_loss, position_loss
-from octobert.model.objects import box_of_cells
 from octobert.training import BatchLoader, ProcessGroup, Trainer, learning_rates
 from octobert.training.optimisers import orthogonalise
 
@@ -53,7 +53,7 @@ def test_a_words_boxes_are_those_of_confident_queries_that_point_at_any_of_its_m
     assert select_boxes(output, 0, torch.tensor([1, 2])) == [(0, 0, 0.5, 0.5)]
 
 
-def test_suppression_keeps_one_box_for_each_thing_that_the_word_names():
+def test_suppression_keeps_one_box_for_each_object_that_the_word_names():
     left, right = [0.25, 0.5, 0.5, 1], [0.75, 0.5, 0.5, 1]
     boxes = torch.tensor([[[[0.25, 0.5, 0.48, 1], left, right, [0.5, 0.5, 0.2, 0.2]]]])
     tokens = [[0.0, 0.45, 0.45], [0.0, 0.5, 0.5], [0.0, 0.48, 0.48], [0.9, 0.0, 0.09]]
@@ -76,7 +76,7 @@ def test_an_output_does_not_depend_on_its_neighbours_in_the_batch(either_study):
     items, shown = either_study.dataset.tokeniser.clozes(tests), [test.picture for test in tests]
     row = min(range(8), key=lambda n: len(items[n].ids))
     crowd = cloze_batch(model, items, shown, None)
-    # A larger neighbour, so that both the tokens and the cells of this row are padded.
+    # A larger neighbour, so that both the tokens and the patches of this row are padded.
     crowd.images.append(torch.zeros(96, 128, 3, dtype=torch.uint8))
     together = run_model(model, crowd)
     alone = run_model(model, cloze_batch(model, [items[row]], [shown[row]], None))
@@ -130,10 +130,10 @@ def test_the_controls(smoke):
     assert guess.log_prob == pytest.approx(math.log((uses + 1) / total))
 
 
-def test_equal_weights_on_a_rectangle_of_cells_give_back_that_rectangle():
+def test_equal_weights_on_a_rectangle_of_patches_give_back_that_rectangle():
     weights = torch.zeros(4, 5)
     weights[1:3, 2:5] = 1 / 6
-    box = box_of_cells(weights.view(1, 1, 20), cell_boxes(4, 5)[None])
+    box = fit_box(weights.view(1, 1, 20), patch_boxes(4, 5)[None])
     assert box.flatten().tolist() == pytest.approx([0.7, 0.5, 0.6, 0.5], abs=1e-5)
 
 
@@ -155,7 +155,7 @@ def test_muon_keeps_the_singular_vectors_and_evens_out_the_values():
     assert ((in_its_basis.diag() - 1).abs() < 0.35).all()
 
 
-def test_merging_averages_the_boxes_of_one_thing_and_always_gives_the_best():
+def test_merging_averages_the_boxes_of_one_object_and_always_gives_the_best():
     boxes = torch.tensor([[[[0.2, 0.5, 0.4, 1], [0.3, 0.5, 0.4, 1], [0.9, 0.5, 0.2, 1]]]])
     output = output_of([[0.04], [0.02], [0.02]], [0.96, 0.98, 0.98], boxes)
     mask = torch.tensor([0])
@@ -164,11 +164,11 @@ def test_merging_averages_the_boxes_of_one_thing_and_always_gives_the_best():
     assert box == pytest.approx((0.02, 0, 0.42, 1), abs=1e-5)
 
 
-def test_the_cover_loss_worked_by_hand():
-    features = torch.cat([cell_boxes(1, 4), torch.zeros(1, 4)])[None]  # the last is padding
+def test_the_attention_loss_worked_by_hand():
+    features = torch.cat([patch_boxes(1, 4), torch.zeros(1, 4)])[None]  # the last is padding
     gold = torch.tensor([[0.1875, 0.5, 0.375, 0.5]])  # a whole feature's width, and half the next's
-    shares = shares_of(gold[None], features)[0]
+    targets = area_fractions(gold[None], features)[0]
     right, even = (torch.tensor([p]).log() for p in ([2 / 3, 1 / 3, 0, 0, 0], [0.25] * 4 + [0]))
-    assert cover_loss(right, shares) == pytest.approx(0, abs=1e-6)
+    assert attention_loss(right, targets) == pytest.approx(0, abs=1e-6)
     expected = 2 / 3 * math.log(8 / 3) + 1 / 3 * math.log(4 / 3)
-    assert cover_loss(even, shares) == pytest.approx(expected)
+    assert attention_loss(even, targets) == pytest.approx(expected)

@@ -13,9 +13,10 @@ from octobert.baselines.detector import region_channels
 from octobert.core.settings import ModelSettings, TrainingSettings
 from octobert.data.records import Box
 from octobert.inputs.batches import Batch
+from octobert.model.additions.box_embedding import BoxEmbedding
 from octobert.model.base import Model, as_corners
 from octobert.model.heads import Output, WordHead
-from octobert.model.inputs import BoxEmbedding, TextEncoder
+from octobert.model.text_encoder import TextEncoder
 
 
 class Recogniser(Model):

@@ -7,10 +7,13 @@ from transformers import AutoModelForMaskedLM
 from octobert.core.hub import load_transformer
 from octobert.core.settings import ModelSettings
 from octobert.inputs.batches import Batch
+from octobert.model.additions.box_embedding import BoxEmbedding
 from octobert.model.base import Model
 from octobert.model.heads import Output, WordHead
-from octobert.model.inputs import BoxEmbedding, ImageEncoder, TextEncoder, freeze_text, join
-from octobert.model.layers import Memory, padding_bias, stack
+from octobert.model.image_encoder import ImageEncoder
+from octobert.model.joint_sequence import concatenate
+from octobert.model.layers import padding_bias, stack
+from octobert.model.text_encoder import TextEncoder, freeze_text
 
 
 class FusionBERT(Model):
@@ -31,10 +34,13 @@ class FusionBERT(Model):
     def forward(self, batch: Batch) -> Output:
         text = self.text_encoder(batch)
         if self.settings.sees:
-            cells = self.image_encoder(batch.images).for_captions(batch.image_of)
-            states, positions, bias = join(cells, text, batch.attention_mask, self.embed_box)
+            patches = self.image_encoder(batch.images).for_captions(batch.image_of)
+            if self.embed_box is not None:
+                patches = self.embed_box.add_to(patches)
+            joint = concatenate(patches, text, batch.attention_mask)
+            states, positions, bias = joint.states, joint.positions, joint.bias
         else:
-            states, positions, bias = Memory(text, None, padding_bias(batch.attention_mask))
+            states, positions, bias = text, None, padding_bias(batch.attention_mask)
         for layer in self.cross_encoder:
             states = layer(states, positions, bias)
         hidden = torch.flatten(states[:, -text.shape[1] :], 0, 1)[batch.masked_positions]

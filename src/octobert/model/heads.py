@@ -1,7 +1,6 @@
-"""The heads that read words and word-object alignments off the decoders, and their output.
+"""The heads that predict words and word-object alignments, and the model's output.
 
-Shapes: L layers, I images, B captions, G phrases, C cells, F features, Q queries, T tokens,
-M masked tokens, V vocabulary, D width.
+Shapes: L layers, B captions, Q queries, T tokens, M masked tokens, V vocabulary, D width.
 """
 
 from typing import NamedTuple
@@ -13,14 +12,16 @@ from torch import Tensor, nn
 from octobert.core.settings import ModelSettings
 from octobert.inputs.batches import Batch
 from octobert.inputs.tokens import Tokeniser
+from octobert.model.additions.fine_grid import AttentionMaps
+from octobert.model.additions.presence import Presence
 from octobert.model.layers import full_precision
 
 
 class WordHead(nn.Module):
-    """RoBERTa's MLM head in form, but random at the start and not tied to its embeddings."""
+    """The language-modelling head. It has RoBERTa's form, but starts random and is not tied."""
 
-    vocabulary: Tensor  # (V,) the token id of each output row
-    row_of: Tensor  # the output row of each token id; −1 outside the vocabulary
+    vocabulary: Tensor  # (V,) the token id of each output
+    row_of: Tensor  # the output index of each token id; −1 outside the vocabulary
 
     def __init__(self, width: int, vocabulary: Tensor | None, token_ids: int) -> None:
         super().__init__()
@@ -32,7 +33,7 @@ class WordHead(nn.Module):
         row_of[vocabulary] = torch.arange(len(vocabulary))
         self.register_buffer("vocabulary", vocabulary)
         self.register_buffer("row_of", row_of, persistent=False)
-        self.word_rows: dict[str, int] = {}  # whole words with a row, whatever their tokens
+        self.word_rows: dict[str, int] = {}  # the output index of each word that `learn` taught
 
     def forward(self, text: Tensor, batch: Batch) -> Tensor:
         """Turn (B, T, D) states into (M, V) logits at the masked positions."""
@@ -42,7 +43,7 @@ class WordHead(nn.Module):
         return self.output(self.hidden(states)).float()
 
     def decode(self, rows: Tensor, tokeniser: Tokeniser) -> str:
-        """Return the text of some consecutive masks' output rows."""
+        """Turn the output indices predicted at consecutive masks into text."""
         words = {row: f" {word}" for word, row in self.word_rows.items()}
         return "".join(
             words.get(row) or tokeniser.tokenizer.decode([int(self.vocabulary[row])])
@@ -53,22 +54,22 @@ class WordHead(nn.Module):
 class PositionHead(nn.Module):
     """Each object's distribution over the caption's token positions and "no object".
 
-    The paper's is linear, with one output per position. A pointer scores a token by its dot product
-    with the object, which spares the model from learning to count positions.
+    The paper's head is linear, with one output for each position. Our `pointer` head scores a token
+    by its dot product with the object, so the model does not have to learn to count positions.
     """
 
     def __init__(self, settings: ModelSettings) -> None:
         super().__init__()
-        self.by_content = settings.head == "pointer"
-        outputs = settings.width + 1 if self.by_content else settings.positions
+        self.is_pointer = settings.head == "pointer"
+        outputs = settings.width + 1 if self.is_pointer else settings.positions
         self.output = nn.Linear(settings.width, outputs)
 
     def forward(
         self, objects: Tensor, text: Tensor, attention_mask: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """Return the log-probabilities of the (L, B, Q, T) tokens, and of (L, B, Q) no object."""
+        """Return the (L, B, Q, T) log-probabilities of tokens, and (L, B, Q) of "no object"."""
         logits = self.output(objects)
-        if self.by_content:
+        if self.is_pointer:
             scores = logits[..., :-1] @ text.mT / text.shape[-1] ** 0.5
             scores = scores.masked_fill(~attention_mask[:, None], -torch.inf)
             logits = torch.cat([scores, logits[..., -1:]], dim=-1)
@@ -77,6 +78,8 @@ class PositionHead(nn.Module):
 
 
 class ContrastiveHead(nn.Module):
+    """Projects objects and tokens into the space where the contrastive loss compares them."""
+
     def __init__(self, settings: ModelSettings) -> None:
         super().__init__()
         self.objects = nn.Linear(settings.width, settings.contrastive_width)
@@ -89,45 +92,20 @@ class ContrastiveHead(nn.Module):
             return objects @ F.normalize(self.text(text.float()), dim=-1).mT
 
 
-class Covers(NamedTuple):
-    """Log-probabilities over a fine grid."""
-
-    of_queries: Tensor  # (L, B, Q, F)
-    of_tokens: Tensor  # (B, T, F)
-    boxes: Tensor  # (B, F, 4) the features'
-
-
-class Presence(NamedTuple):
-    """Tokens and cells before they have met, so that any phrase can be sought in any image."""
-
-    queries: Tensor  # (B, T, D + 1) the last number is a bias
-    cells: Tensor  # (I, C, D)
-    is_real: Tensor  # (I, C)
-
-    def logits(self, phrases: Tensor) -> Tensor:
-        """Seek (B, G, T) phrases in every image, as (B, G, I). One cell that fits is enough."""
-        query = F.normalize(phrases.to(self.queries), p=1, dim=-1) @ self.queries
-        fits = (
-            torch.einsum("bgd,icd->bgic", query[..., :-1], self.cells) / self.cells.shape[-1] ** 0.5
-        )
-        best = fits.masked_fill(~self.is_real, -torch.inf).logsumexp(dim=-1)
-        return best - self.is_real.sum(dim=-1).log() + query[..., -1:]
-
-
 class Output(NamedTuple):
-    """Always float32. Predictions use the last of the L layers; training uses them all."""
+    """What a model predicts, in float32. Training uses all L layers, and inference the last."""
 
     word_logits: Tensor  # (M, V)
     boxes: Tensor  # (L, B, Q, 4) centre x, centre y, width, height, as fractions
     token_log_probs: Tensor  # (L, B, Q, T)
     no_object_log_probs: Tensor  # (L, B, Q)
     cosines: Tensor  # (L, B, Q, T)
-    covers: Covers | None = None  # with a fine grid
-    presence: Presence | None = None  # if the model is trained for absence
+    covers: AttentionMaps | None = None  # only with our fine grid
+    presence: Presence | None = None  # only with our presence head
 
     @classmethod
     def words_only(cls, word_logits: Tensor, ids: Tensor) -> "Output":
-        """Build the output of a model that has no queries, for (B, T) `ids`."""
+        """Build the output of a model that has no object queries, for (B, T) `ids`."""
         per_token = word_logits.new_zeros(1, len(ids), 0, ids.shape[1])
         boxes = word_logits.new_zeros(1, len(ids), 0, 4)
         return cls(word_logits, boxes, per_token, per_token[..., 0], per_token)

@@ -1,90 +1,105 @@
-"""OctoBERT, as Figure 4 draws it."""
+"""OctoBERT, as the paper's Figure 4 draws it.
 
-import torch
+Shapes: I images, B captions, P image patches, T tokens, L object-decoder layers, Q object queries,
+M masked tokens, V vocabulary, D width.
+"""
+
 from torch import Tensor, nn
 
 from octobert.core.settings import ModelSettings, TrainingSettings
 from octobert.data.records import Box
 from octobert.inputs.batches import Batch
+from octobert.model.additions.anchored_decoder import AnchoredDecoder
+from octobert.model.additions.box_rules import box_scores
+from octobert.model.additions.fine_image_encoder import FineImageEncoder
+from octobert.model.additions.mixin import AdditionsMixin
 from octobert.model.base import Model
-from octobert.model.covers import FineCover
-from octobert.model.heads import ContrastiveHead, Covers, Output, PositionHead, Presence, WordHead
-from octobert.model.inputs import FineGrid, ImageEncoder, ImageTokens, TextEncoder, join
+from octobert.model.heads import ContrastiveHead, Output, PositionHead, WordHead
+from octobert.model.image_encoder import ImageEncoder, ImagePatches
+from octobert.model.joint_sequence import JointSequence, concatenate
 from octobert.model.layers import Memory, padding_bias, stack
 from octobert.model.losses import compute_losses
-from octobert.model.objects import ObjectDecoder
-from octobert.model.selection import box_scores, select_boxes, select_queries
+from octobert.model.object_decoder import ObjectDecoder
+from octobert.model.selection import select_boxes, select_queries
+from octobert.model.text_encoder import TextEncoder
 
 
-class OctoBERT(Model):
-    """`vocabulary` lists the token ids that the word head can predict; by default, all."""
+class OctoBERT(AdditionsMixin, Model):
+    """A masked language model that also locates the objects that a caption's words refer to.
+
+    Args:
+        settings: The sizes and switches. With `anchored`, `fine_grid` and `absence` all false, this
+            is the paper's architecture, and nothing in `model/additions/` has any effect.
+        vocabulary: The token ids that the language-modelling head can predict. By default, all.
+    """
 
     def __init__(self, settings: ModelSettings, vocabulary: Tensor | None = None) -> None:
         super().__init__(settings)
-        self.image_encoder = ImageEncoder(settings, settings.fine_grid)
+        self.image_encoder = (FineImageEncoder if settings.fine_grid else ImageEncoder)(settings)
         self.text_encoder = TextEncoder(settings, vocabulary)
         self.cross_encoder = stack(settings, settings.encoder_layers, decoder=False)
         # A post-norm stack ends in a LayerNorm already.
         self.cross_norm = nn.LayerNorm(settings.width) if settings.pre_norm else nn.Identity()
-        self.object_decoder = ObjectDecoder(settings)
+        self.object_decoder = (AnchoredDecoder if settings.anchored else ObjectDecoder)(settings)
         self.text_decoder = stack(settings, settings.text_layers, decoder=True)
         self.text_norm = nn.LayerNorm(settings.width)
         self.word_head = WordHead(settings.width, vocabulary, self.text_encoder.token_ids)
         self.position_head = PositionHead(settings)
         self.contrastive_head = ContrastiveHead(settings)
-        width = settings.width
-        if settings.fine_grid:
-            self.token_query, self.token_cover = nn.Linear(width, width), FineCover(width)
-        if settings.absence:
-            self.presence_head = nn.Sequential(
-                nn.Linear(width, width), nn.GELU(), nn.Linear(width, width + 1)
-            )
+        self.build_additions(settings)
 
     def forward(self, batch: Batch) -> Output:
-        images, tokens = self.image_encoder(batch.images), self.text_encoder(batch)
-        cells = images.for_captions(batch.image_of)
-        joint = self.encode(cells, tokens, batch.attention_mask)
-        if cells.fine:
-            joint, token_covers = self.look_closer(joint, cells.fine, batch.ids.shape[1])
-        objects, boxes, query_covers = self.object_decoder(joint, cells)
+        """Predict the masked words, the objects' boxes, and which tokens name each object."""
+        # Encode each modality alone. Captions that share an image share its encoding.
+        images = self.image_encoder(batch.images)  # (I, P, D)
+        tokens = self.text_encoder(batch)  # (B, T, D)
+        patches = images.for_captions(batch.image_of)  # (B, P, D)
 
-        text = joint.states[:, -batch.ids.shape[1] :]
-        seen_objects = Memory(objects[0 if self.settings.text_reads == "first" else -1])
-        for layer in self.text_decoder:
-            text = layer(text, bias=padding_bias(batch.attention_mask), memory=seen_objects)
-        text = self.text_norm(text)
+        # Fuse them, decode the objects, and then decode the text while attending to the objects.
+        joint = self.encode(patches, tokens, batch.attention_mask)  # (B, P + T, D)
+        objects = self.object_decoder(joint, patches)  # (L, B, Q, D), with their boxes
+        text = self.decode_text(joint, objects.embeddings, batch.attention_mask)  # (B, T, D)
 
-        words = self.word_head(text, batch)  # first: in another order the gradients round otherwise
-        on_tokens, on_nothing = self.position_head(objects, text, batch.attention_mask)
-        cosines = self.contrastive_head(objects, text)
-        output = Output(words, boxes, on_tokens, on_nothing, cosines)
-        if cells.fine:
-            output = output._replace(covers=Covers(query_covers, token_covers, cells.fine.boxes))
-        if self.settings.absence:
-            queries = self.presence_head(tokens).float()
-            output = output._replace(
-                presence=Presence(queries, images.states.float(), images.is_real)
-            )
-        return output
+        # Apply the heads.
+        word_logits = self.word_head(text, batch)  # (M, V)
+        on_tokens, on_no_object = self.position_head(objects.embeddings, text, batch.attention_mask)
+        cosines = self.contrastive_head(objects.embeddings, text)  # (L, B, Q, T)
+        output = Output(word_logits, objects.boxes, on_tokens, on_no_object, cosines)
+        return self.add_outputs(output, images, tokens, patches, joint, objects)  # not in the paper
 
-    def encode(self, cells: ImageTokens, text: Tensor, attention_mask: Tensor) -> Memory:
-        """Run the cross-encoder: self-attention over the image's cells followed by the tokens."""
-        embed_box = self.object_decoder.embed_box if self.settings.anchored else None
-        states, positions, bias = join(cells, text, attention_mask, embed_box)
+    def encode(
+        self, patches: ImagePatches, tokens: Tensor, attention_mask: Tensor
+    ) -> JointSequence:
+        """Run the cross-encoder: self-attention over the image patches followed by the tokens."""
+        joint = concatenate(self.object_decoder.embed_positions(patches), tokens, attention_mask)
+        states = joint.states
         for layer in self.cross_encoder:
-            states = layer(states, positions, bias)
-        return Memory(self.cross_norm(states), positions, bias)
+            states = layer(states, joint.positions, joint.bias)
+        joint = joint._replace(states=self.cross_norm(states))
+        return self.attend_to_fine_grid(joint, patches)  # not in the paper
 
-    def look_closer(self, joint: Memory, fine: FineGrid, length: int) -> tuple[Memory, Tensor]:
-        """Let each of the `length` tokens find its thing among the single features, and read it."""
-        image, text = joint.states[:, :-length], joint.states[:, -length:]
-        on_cells = self.token_query(text) @ image.mT / text.shape[-1] ** 0.5
-        covers, read = self.token_cover(text, on_cells, fine)
-        return joint._replace(states=torch.cat([image, text + read], dim=1)), covers
+    def decode_text(self, joint: JointSequence, objects: Tensor, attention_mask: Tensor) -> Tensor:
+        """Run the text decoder, whose tokens attend to one layer of the (L, B, Q, D) objects."""
+        text = joint.text
+        memory = Memory(objects[0] if self.settings.text_reads == "first" else objects[-1])
+        for layer in self.text_decoder:
+            text = layer(text, bias=padding_bias(attention_mask), memory=memory)
+        return self.text_norm(text)
 
     def losses(
         self, output: Output, batch: Batch, settings: TrainingSettings, counts: Tensor
     ) -> dict[str, Tensor]:
+        """Compute the training losses. Override this method to add a loss of your own.
+
+        Args:
+            output: What `forward` returned for the batch.
+            batch: One micro-batch, with its masked tokens and gold boxes.
+            settings: The training settings at this step.
+            counts: The numbers of masked tokens and of gold boxes in the whole step's batch.
+
+        Returns:
+            The unweighted losses, named as in `training.weights`. Any other name has weight 1.
+        """
         return compute_losses(output, batch, self.word_head.row_of, settings, counts)
 
     def boxes_at(self, output: Output, row: int, positions: Tensor) -> list[Box]:

@@ -24,7 +24,7 @@ gova:
   unseen_tests: 50
   shots: 32                 # few-shot examples per unseen word
   strict: false             # true: plurals are held out too, and no test image is trained on
-  max_moved: 0.1            # the largest share of train images that tests may draw on
+  max_moved: 0.1            # the largest fraction of train images that tests may draw on
   validation_images: 500    # taken out of train
   analysis_min_images: 20   # a word joins the analysis split with tests on this many images
   seed: 0
@@ -70,15 +70,15 @@ model:
   box_rule: paper           # or suppressed: a word's best boxes, less those that overlap;
                             # or merged: each of those averaged with the boxes that overlap it
   fine_grid: false          # tokens and anchored queries pick single features, and read them
-  absence: false            # it judges if a thing is there, and also trains with no picture
+  absence: false            # it judges if an object is present, and also trains with no picture
 
 training:
   steps: 150000
-  stop: 1                   # stop after this share of the steps, leaving the rates as they are
+  stop: 1                   # stop after this fraction of the steps, leaving the rates as they are
   rounds: 1                 # more: the steps are that many schedules in a row, each as long as all
                             # before it, until two gain nothing on validation. The best is kept.
-  grounded: [0, 1]          # the shares of the steps between which the grounding losses are on
-  snapshots: [0.0666667, 0.333333, 0.666667]  # keep the model at these shares, for Table 3
+  grounded: [0, 1]          # the fractions of the steps between which the grounding losses are on
+  snapshots: [0.0666667, 0.333333, 0.666667]  # keep the model at these fractions, for Table 3
   batch_size: 128           # captions per step, over all processes
   captions_per_image: 5     # up to this many share one view of an image; the authors' is 1
   bucket_batches: 16        # sort this many batches by image shape and length; the authors' is 0
@@ -94,7 +94,7 @@ training:
   mask_other: 0.1
   mask_patterns: null       # a number: each caption has that many fixed masks, of whole words, so
                             # that a frozen RoBERTa's states can be cached
-  no_picture: 0.05          # with model.absence: the share of captions that are shown no picture,
+  no_picture: 0.05          # with model.absence: the fraction of captions that are shown no picture,
   bare_phrases: 0.2         # and how many phrases alone join each caption
   # `cover` is a loss of model.fine_grid, and `presence` of model.absence.
   weights: {mlm: 32, l1: 5, giou: 2, position: 1, contrastive: 1, cover: 1, presence: 2}
@@ -102,8 +102,8 @@ training:
   temperature: 0.07
   optimiser: adamw          # or muon, for the weights of the hidden linear layers
   rate: 1.0e-4
-  warmup: 0                 # the share of the steps over which the rate rises from 0
-  decay: 0                  # the share over which it falls to 0 at the end
+  warmup: 0                 # the fraction of the steps over which the rate rises from 0
+  decay: 0                  # the fraction over which it falls to 0 at the end
   drops: [40000, 80000, 119000]  # steps at which it falls tenfold
   text_rate: 1.0e-5         # RoBERTa's; after its warm-up it falls linearly to 0
   text_warmup: 0.01
@@ -121,22 +121,22 @@ runtime:                    # a run resumes across changes to these
   log_every: 50             # steps
   validate_every: 5000
   checkpoint_every: 1000
-  reuse_old: false          # true: carry on from runs and outcomes that other code made
+  reuse_old: false          # true: carry on from runs and results that other code made
   wait_for_others: false    # `record` sets this, to wait for a run that another process is training,
   measure_only: []          # and this, to stop a notebook after some [experiment, model, seed]
 
 experiments:
-  short: 1                  # the share of the steps that ablations and stand-in baselines take
+  short: 1                  # the fraction of the steps that ablations and stand-in baselines take
   fine_tune_steps: 2300     # of the models without grounding: two epochs
   fine_tune_rounds: 1       # at most, as in training.rounds; the first has fine_tune_steps
   fine_tune_rate: null      # null is training.rate
   fine_tune_shares: [0.015, 0.05]  # brief fine-tunings, as shares of training.steps. The paper's
                             # claims are judged at the least, which is the authors' share.
   without_init_layers: null # how many random text layers w/o Init has; null is model.text.layers
-  shorter: [0.1]            # shares of the steps, each trained as a whole schedule
-  first_steps: null         # a share: Figure 9 shows that much, from runs of its own
-  warmup_check: 0.1         # the share that is trained again with no warm-up, for Figure 9
-  onset_schedule: 0.1       # the share that the runs of `grounding_onset` take
+  shorter: [0.1]            # fractions of the steps, each trained as a whole schedule
+  first_steps: null         # a fraction: Figure 9 shows that much, from runs of its own
+  warmup_check: 0.1         # the fraction that is trained again with no warm-up, for Figure 9
+  onset_schedule: 0.1       # the fraction that the runs of `grounding_onset` take
   onsets: [0.25, 0.5, 0.75, 0.9]  # where in that schedule grounding starts, besides at 0
   acquisition_steps: 10     # log-spaced snapshots at which single words are tested
   acquisition_tests: 10     # of each word
@@ -154,7 +154,7 @@ baselines:
 few_shot:
   shots: [8, 16, 24, 32]    # per word
   steps_per_word: 50
-  one_class_steps: null     # lengths of a one-word lesson, chosen on gova.tuning; null is the above
+  one_class_steps: null     # lengths of a one-class run, chosen on gova.tuning; null is the above
   batch_size: 8
   rates: [1.0e-4]           # with several rates or mask rates, each model takes the pair that does
   mask_rates: [0.4]         # best on gova.tuning. The text rate keeps its ratio to the main one.
@@ -202,7 +202,7 @@ fast_mapping:               # our extension, in notebook 09
   draws: 3                  # of different shots
   trusts: [1, 1.5]          # candidates, chosen on gova.tuning; without those words, the middle one
   freedoms: [1, 1.4, 2]
-  readings: [0.25, 0.4, 0.6]  # the reader is baselines.language_model, as released
-  recipe_steps: [50]        # per word, for the paper's recipe: candidates, with few_shot's rates
-  rehearsal_steps: 50       # per word, for the stronger recipe
+  readings: [0.25, 0.4, 0.6]  # the prior is baselines.language_model, as released
+  recipe_steps: [50]        # per word, for the paper's fine-tuning: candidates, with few_shot's rates
+  rehearsal_steps: 50       # per word, for fine-tuning with rehearsal
   synonyms: 60              # seen words that get an invented synonym, at most

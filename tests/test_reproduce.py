@@ -74,7 +74,7 @@ def test_a_notebook_whose_last_runs_are_not_recorded_publishes_its_first_figures
     monkeypatch.setattr(reproduce, "write_report", lambda *_: None)
     monkeypatch.setattr(reproduce, "publish_results", partial(publish_results, root=tmp_path))
     (folder := tmp_path / "notebooks").mkdir()
-    stops = "from octobert.errors import NotRecorded\nraise NotRecorded('No such run.')"
+    stops = "from octobert.core import NotRecorded\nraise NotRecorded('No such run.')"
     write_notebook(path := folder / "00_first.ipynb", WRITES + stops)
     before = path.read_text()
     assert main(["reproduce", "--profile=flickr-cpu", f"--out={tmp_path}/out", "--publish"]) == 0

@@ -5,6 +5,7 @@ import os
 import platform
 import sys
 from collections.abc import Sequence
+from contextlib import ExitStack
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -44,9 +45,16 @@ READERS = {
 
 
 def reproduce(study: Study, only: Sequence[str] = (), publish: bool = False) -> list[Path]:
-    """Execute the notebooks into `study.out`, write the report, and list the results.
+    """Run the notebooks on a study, and build the book in `study.out / "report"`.
 
-    The list leaves out `private/`, which shows a corpus's own photographs and captions.
+    Args:
+        study: The study. Its folder `out` receives the executed notebooks and all their results.
+        only: The numbers or names of the notebooks to run. The default is all that make results.
+        publish: Whether to copy the results into the checkout's tracked `figures` and `notebooks`.
+
+    Returns:
+        The tables and figures that were written. The list leaves out `private/`, whose figures show
+        a corpus's own photographs and captions.
     """
     if publish and INSTALLED:
         raise InputError("--publish updates a checkout's files, and this is an installed package")
@@ -55,12 +63,13 @@ def reproduce(study: Study, only: Sequence[str] = (), publish: bool = False) -> 
     study = study.changed({"seed": min(study.profile.seeds, default=study.profile.seed)})
     claim_folder(study.out)
     _check_inputs(study, trains=not (only or study.profile.checkpoint))
-    try:
-        held = lock(study.out / ".lock", timeout=0).acquire()
-    except Timeout:
-        busy = f"{study.out}: another `reproduce` is writing there. Wait, or give another --out."
-        raise OctobertError(busy) from None
-    with held:
+    with ExitStack() as held:
+        try:
+            held.enter_context(lock(study.out / ".lock", timeout=0))
+        except Timeout:
+            raise OctobertError(
+                f"{study.out}: another `reproduce` is writing there. Wait, or give another --out."
+            ) from None
         if study.live and not only:
             record_side_by_side(study)
         written = {path for notebook in notebooks for path in _run(study, notebook, only, publish)}
@@ -112,7 +121,7 @@ def _conclude(study: Study) -> None:
     record["training_seconds"] = {variant: round(took) for variant, took in trained.items()}
     write_text(study.figures / "run.json", json.dumps(record, indent=1) + "\n")
     about = f"These results are of the profile {study.profile.name}, on {study.source}."
-    about += "" if study.live else " They were computed from recorded outcomes, with no training."
+    about += "" if study.live else " They come from precomputed results, with no training."
     write_report([*seconds], study.figures, study.out / "report", about)
 
 
@@ -127,7 +136,7 @@ def _check_inputs(study: Study, trains: bool) -> None:
     if profile.predictors.authors and profile.world:
         raise InputError("predictors.authors needs the annotations: use a profile with --data")
     if not study.live:
-        print("No --data: this reads the recorded outcomes, and trains nothing.", file=sys.stderr)
+        print("No --data: this reads precomputed results, and trains nothing.", file=sys.stderr)
         return
     check_variants(profile, "octobert", *profile.variants)
     check_backbone(naming.backbone, naming.crop)
@@ -147,10 +156,12 @@ def _check_inputs(study: Study, trains: bool) -> None:
 
 
 def _provenance(study: Study) -> dict[str, Any]:
-    profile, rivals = study.profile, study.profile.baselines
+    profile, baselines = study.profile, study.profile.baselines
     encoders = profile.model.backbone, profile.model.text, profile.naming.backbone
-    names = {part.name for part in (*encoders, rivals.language_model, rivals.detector)} - {BLOBS}
-    names |= {name for name in (*rivals.producers, rivals.localiser) if name}
+    names = {part.name for part in (*encoders, baselines.language_model, baselines.detector)} - {
+        BLOBS
+    }
+    names |= {name for name in (*baselines.producers, baselines.localiser) if name}
     data = study.live and study.dataset.corpus.counts() | {"train captions": study.gova.fates}
     hardware = {"device": describe_device(study.device), "gpus": torch.cuda.device_count()}
     return {

@@ -28,6 +28,36 @@ def test_verdicts(low, high, above, below):
     assert [judge(low, high, side, 0.5) for side in ("above", "below")] == [above, below]
 
 
+@pytest.mark.parametrize(
+    ("low", "high", "verdict"),
+    [(-0.1, 0.1, "not reproduced"), (-0.1, 0.3, "inconclusive"), (0.01, 0.1, "holds")],
+)
+def test_an_interval_that_includes_zero_and_excludes_the_paper_s_effect(low, high, verdict):
+    assert judge(low, high, "above", 0, published=0.2) == verdict
+
+
+def test_the_planned_verdict_comes_from_the_planned_analysis():
+    card = scorecard(
+        effects(
+            ("sim-wap-zero-shot", "a", 0, 0.15, 0.1, 0.2),
+            ("sim-wap-zero-shot (as planned)", "a", 0, -0.15, -0.2, -0.1),
+            *((claim, "a", 0, 3, 2, 4) for claim in ("unseen-located", "unseen-lead")),
+        )
+    )
+    verdicts = card.query("seeds > 0")[["verdict", "planned_verdict"]].T.to_dict("list")
+    assert verdicts == {
+        "unseen-located": ["holds", "holds"],
+        "unseen-lead": ["holds", "not planned"],
+        "sim-wap-zero-shot": ["holds", "does not hold"],
+    }
+
+
+def test_the_precomputed_study_has_every_planned_verdict_that_can_be_computed():
+    card = scorecard(read_effects(ROOT / "figures" / "flickr-cpu"))
+    assert "not measured" not in {*card["verdict"], *card["planned_verdict"]}
+    assert card["main"].sum() == 18
+
+
 def test_one_dissenting_seed_makes_a_claim_inconclusive(tmp_path):
     def verdict():
         card = scorecard(read_effects(tmp_path))
@@ -78,6 +108,9 @@ def test_the_published_effects_follow_from_the_papers_tables():
             "combining-helps": vote["hit@1"].iloc[-1] - alone["hit@1"].max(),
             "sensible-errors": lead(near, "sim-wap", "wac", "gold@5"),
             "sim-wap-zero-shot": lead(new, *rivals, "full@5"),
+            "sim-wap-as-described": lead(new, *rivals, "full@5"),
+            "objects-leave-sooner": 1,  # read from the paper's text, as its caveat explains
+            "objects-leave-sooner-no-warmup": 1,
             "sim-wap-disjoint": lead(new, *rivals, "disjoint@1"),
             "transfer-hypernyms": lead(new.loc["hypernyms"], "transfer", "sim-wap", "disjoint@1"),
         }

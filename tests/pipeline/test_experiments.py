@@ -17,7 +17,7 @@ def test_the_example_in_the_docs_gets_rows_and_differences_over_two_seeds(
     new_study, tmp_path, monkeypatch
 ):
     monkeypatch.setattr("octobert.reproduce.write_report", lambda *_: None)
-    page = (ROOT / "docs" / "experiments.md").read_text()
+    page = (ROOT / "docs" / "howto-add-an-experiment.md").read_text()
     for name in ("mine.py", "mine.yml"):
         (text,) = re.findall(rf"(?s)```\w+\n(# {name}\n.*?)```", page)
         (tmp_path / name).write_text(text.replace("extends: demo", "extends: smoke"))
@@ -63,7 +63,7 @@ def test_a_variant_that_cannot_work_is_refused_before_any_work(tmp_path, name, c
 
 
 def test_the_experiment_in_the_docs_is_measured(new_study):
-    page = (ROOT / "docs" / "experiments.md").read_text()
+    page = (ROOT / "docs" / "howto-add-an-experiment.md").read_text()
     (code,) = re.findall(r"(?s)```python\n([^`]*@experiment.*?)```", page)
     names = {"__name__": "example", "brief": new_study({"training.steps": 2})}
     exec(code.replace('Study("demo")', "brief"), names)

@@ -1,4 +1,4 @@
-"""Faults that a user can mend. The command line prints them without a traceback."""
+"""Errors that a user can correct. The command line prints them without a traceback."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,7 +7,7 @@ from pydantic import ValidationError
 
 
 class OctobertError(Exception):
-    """A fault whose message says what to do about it."""
+    """The base class of our errors. Its message says what to do."""
 
 
 class InputError(OctobertError):
@@ -15,7 +15,7 @@ class InputError(OctobertError):
 
 
 class NotRecorded(InputError):
-    """A study without data was asked for something that its recorded outcomes lack."""
+    """A study without data was asked for results that have not been precomputed."""
 
 
 class SelectionMeasured(OctobertError):

@@ -30,7 +30,7 @@ Word = Annotated[
     StringConstraints(strip_whitespace=True, to_lower=True, min_length=1),
     AfterValidator(lambda word: normalize("NFC", word)),
 ]
-Stage = Annotated[float, Field(gt=0, le=1)]  # a share of the training steps
+Stage = Annotated[float, Field(gt=0, le=1)]  # a fraction of the training steps
 File = Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())]
 Seed = Annotated[int, Field(ge=0, lt=2**63)]
 VariantName = Annotated[str, StringConstraints(pattern=r"^[a-z0-9][\w-]{0,39}$")]
@@ -226,7 +226,7 @@ class TrainingSettings(Settings):
 
     @property
     def round_ends(self) -> list[int]:
-        """Each round is as long as all before it together."""
+        """The last step of each learning-rate cycle. A cycle is as long as all before it."""
         return sorted({self.step_at(0.5**halvings) for halvings in range(self.rounds)})
 
     def at(self, step: int) -> Self:
@@ -393,7 +393,7 @@ class Profile(Settings):
 
     @property
     def short_step(self) -> int:
-        """The step at which the ablations and the stand-in baselines stop."""
+        """The step at which the ablations and our reimplemented baselines stop."""
         return self.training.step_at(self.experiments.short)
 
     @property

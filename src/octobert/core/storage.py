@@ -1,5 +1,6 @@
 """Files: where the project keeps them, reading them, and writing them whole or not at all."""
 
+import errno
 import hashlib
 import json
 import os
@@ -23,7 +24,7 @@ from octobert.core.errors import InputError, describe
 PACKAGE = Path(__file__).resolve().parents[1]
 INSTALLED = (PACKAGE / "params").is_dir()
 ROOT = PACKAGE if INSTALLED else PACKAGE.parents[1]
-PHOTOGRAPHS = "flickr-cpu"  # the profile whose outcomes are recorded
+PHOTOGRAPHS = "flickr-cpu"  # the profile whose results are precomputed
 NORMS = ROOT / "params" / "norms"
 RECORDED = ROOT / "figures" / PHOTOGRAPHS / "outcomes"
 
@@ -161,10 +162,21 @@ def command_output(path: str | Path, command: str) -> Iterator[Path]:
     write_text(receipt, signature(path))
 
 
-def lock(path: Path, timeout: float = -1) -> FileLock:
-    """Return a lock on which processes take turns."""
+@contextmanager
+def lock(path: Path, timeout: float = -1) -> Iterator[None]:
+    """Hold a lock on which processes take turns. After `timeout` seconds, raise `Timeout`."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    return FileLock(path, timeout=timeout)
+    try:
+        held = FileLock(path, timeout=timeout).acquire()
+    except OSError as error:
+        if error.errno != errno.ENOLCK:
+            raise
+        raise InputError(
+            f"{path.parent}: this disk does not support file locks, as some network disks do not. "
+            "Choose a folder on a local disk, with --out or --cache."
+        ) from error
+    with held:
+        yield
 
 
 def fingerprint(*parts: object) -> str:
@@ -189,7 +201,8 @@ def current_commit() -> str | None:
         return done.stdout.strip()
 
     edited = git("status", "--porcelain", "src", "params")
-    return git("rev-parse", "--short=12", "HEAD") + "-dirty" * bool(edited)
+    commit = git("rev-parse", "--short=12", "HEAD")
+    return f"{commit}-dirty" if edited else commit
 
 
 def claim_folder(out: Path) -> None:

@@ -37,7 +37,7 @@ class Dataset:
         if self.folder:
             return note_crowded(read_corpus(self.folder), self.profile.model)
         if self.profile.world is None:
-            raise NotRecorded("This needs the photographs, which are not recorded. Give --data.")
+            raise NotRecorded("This needs the photographs, which we cannot ship. Give --data.")
         with lock(self.cache / "locks" / "world"):
             return generate_world(self.profile.world, self.cache)
 
@@ -80,7 +80,7 @@ class Dataset:
 
     @cached_property
     def vocabulary(self) -> Tensor:
-        """The sorted token ids that the word head predicts. No test caption has a say in them."""
+        """The sorted token ids that a model can predict. No test caption affects them."""
         gova, tokeniser = self.gova, self.tokeniser
         if self.profile.model.vocabulary == "tokenizer":
             return torch.arange(len(tokeniser))

@@ -1,4 +1,4 @@
-"""Teaching a study's trained models: by the paper's lessons, or by `learn`."""
+"""Teaching a study's trained models: by the paper's few-shot fine-tuning, or by `learn`."""
 
 from collections.abc import Sequence
 
@@ -19,7 +19,12 @@ from octobert.pipeline.study import Study
 
 
 class FewShotLearner:
-    """A variant that takes every lesson afresh, from its weights after pre-training."""
+    """A trained variant that starts every few-shot fine-tuning from its pre-trained weights.
+
+    Args:
+        study: A study with data. It trains the variant if need be.
+        variant: The variant's name, such as `"octobert"`.
+    """
 
     def __init__(self, study: Study, variant: str) -> None:
         self.study, self.model = study, study.model(variant)
@@ -30,14 +35,14 @@ class FewShotLearner:
         )
 
     def taught(self, lesson: Lesson) -> Model:
-        """Return a copy that has taken a lesson. One with no pairs teaches nothing."""
+        """Return a fine-tuned copy of the model, or with no examples, the model itself."""
         study = self.study
         return (
             teach(self.model, lesson, study.profile, study.features) if lesson.pairs else self.model
         )
 
     def after(self, lesson: Lesson, tests: Sequence[Cloze]) -> list[Prediction]:
-        """Return its predictions after a lesson. They are cached, so a long experiment resumes."""
+        """Fine-tune, and predict some test examples. This is cached, so a long search resumes."""
         study, pairs = self.study, [(content_hash(picture), text) for picture, text in lesson.pairs]
         settings = pairs and lesson_profile(study.profile, lesson).training
         inputs = {"model": self._start, "pairs": pairs, "settings": settings}

@@ -30,10 +30,18 @@ from octobert.pipeline.variants import check_variants, seeds_of, variant_profile
 
 
 class Study:
-    """A profile with its data folder, and the folder `out` that receives everything it makes.
+    """A profile together with its data, and the folder that receives everything it makes.
 
-    With `recorded`, the profile whose outcomes come with the package needs no data. Such a study
-    is not `live`: it can only read them.
+    A study builds each stage when it is first needed, and keeps the slow ones on disk.
+
+    Args:
+        profile: The name of a profile in `params/`, or the path of a YAML file.
+        data: A corpus, unless the profile generates its own scenes.
+        out: The folder for caches, models and results. The default is `runs/<profile>`.
+        seed: One seed to use in place of the profile's.
+        overrides: Changes to the profile, such as `{"training.steps": 200}`.
+        recorded: Whether `flickr-cpu` may be opened without data. Such a study is not `live`: it
+            trains nothing, and reads the precomputed results that come with the package.
     """
 
     def __init__(
@@ -90,23 +98,39 @@ class Study:
 
     @property
     def gova(self) -> Gova:
+        """The splits: `pretraining`, `validation`, `seen_tests`, `unseen_tests` and `shots`."""
         return self.dataset.gova
 
     @property
     def features(self) -> FeatureCache | None:
-        """Every picture's cached features, if the profile sees images at one fixed size."""
+        """Every image's cached features, if the profile sees images at one fixed size."""
         return self.dataset.features(self.profile.model, (c.picture for c in self.captions))
 
     def run(self, variant: str = "octobert", step: int | None = None) -> VariantRun:
-        """Find a variant's run, trained or not. Other settings, data or code give another."""
+        """Find a variant's training run, without training it.
+
+        Args:
+            variant: A name from `params/variants.yml`, or from the profile's `variants`.
+            step: A step of pre-training at which a snapshot is kept. The default is the last.
+
+        Returns:
+            The run. `run.model()` loads its trained model, `run.log()` is a table of its losses and
+            validation scores, and `run.folder` holds its files.
+        """
         return VariantRun(self.dataset, self.profile, variant, step)
 
     def train(
         self, variant: str = "octobert", step: int | None = None, trunk: VariantRun | None = None
     ) -> VariantRun:
-        """Train a variant as far as `step`, resume it, or find it done.
+        """Train a variant, resume its training, or find that it has finished.
 
-        If its first steps are those of a paused `trunk`, it goes on from that run's checkpoint.
+        Args:
+            variant: A name from `params/variants.yml`, or from the profile's `variants`.
+            step: The snapshot to pause at, or for a fine-tuning, the one to start from.
+            trunk: A paused run with the same first steps, whose checkpoint this one continues.
+
+        Returns:
+            The run, as `run` describes it.
         """
         check_variants(self.profile, variant)
         if not any(self.out.glob(f"models/{variant}-*/model.safetensors")):
@@ -127,11 +151,13 @@ class Study:
         return self.train(variant or "octobert", step).model()
 
     def test(self, model: Model, tests: Sequence[Cloze]) -> list[Prediction]:
+        """Evaluate a model on some test examples, and return one prediction for each."""
         features = self.dataset.features(model.settings, [test.picture for test in tests])
         size = self.profile.runtime.micro_batch
         return evaluate(model.to(self.device), tests, features, batch_size=size)
 
     def controls(self, model: Model, tests: Sequence[Cloze]) -> dict[str, list[Prediction]]:
+        """Return the predictions of `wrong-image`, `whole-image-box` and `unigram-guess`."""
         features = self.dataset.features(model.settings, [test.picture for test in tests])
         counts, size = self.dataset.token_counts, self.profile.runtime.micro_batch
         return controls(model.to(self.device), tests, features, counts, size)

@@ -107,7 +107,7 @@ class VariantRun(Run):
 
     @property
     def trained_steps(self) -> int:
-        """The steps of this run that its model has had: those of its best round, if several."""
+        """The steps of this run that its model has had: up to its best cycle, if several."""
         training = self.profile.training
         if training.rounds == 1:
             return self.pause or training.last_step
@@ -119,7 +119,7 @@ class VariantRun(Run):
         return self._load(self.file)
 
     def earlier_rounds(self) -> dict[int, Model]:
-        """Train up to the last round, and load the model at each step where one before it ended."""
+        """Train up to the last learning-rate cycle, and load the model after each earlier one."""
         ends, run = self.profile.training.round_ends[:-1], copy.copy(self)
         run.pause = max(ends, default=None)
         run._find()

@@ -64,7 +64,7 @@ def _expression(source: str) -> Any:
     return SandboxedEnvironment(undefined=StrictUndefined).compile_expression(source, False)
 
 
-def _trunk(profile: Profile, name: str) -> dict[str, Any]:
+def _shared_settings(profile: Profile, name: str) -> dict[str, Any]:
     """Return the settings that a variant must share with its parent."""
     return variant_profile(profile, name).model.model_dump(exclude={"position_head"})
 
@@ -81,7 +81,10 @@ def check_variants(profile: Profile, *trained: str) -> None:
         if tokens[0] != tokens[1] or model.vocabulary != profile.model.vocabulary:
             raise InputError(f"variants.{name}: must keep the tokenizer and the vocabulary")
         parent = variant.parent
-        if parent and (parent not in earlier or _trunk(profile, parent) != _trunk(profile, name)):
+        if parent and (
+            parent not in earlier
+            or _shared_settings(profile, parent) != _shared_settings(profile, name)
+        ):
             raise InputError(
                 f"variants.{name}: its parent must be an earlier one of the same model"
             )

@@ -84,7 +84,7 @@ def sample_captions() -> list[Caption]:
 
 
 def shipped_model() -> Model | None:
-    """Load the shipped model, or say why not. The recorded results must not wait for a network."""
+    """Load the shipped model, or say why not. Precomputed results must not wait for a network."""
     try:
         return load_model()
     except InputError as error:
@@ -106,7 +106,7 @@ def verdict(gain: pd.Series) -> str:
 
 
 def compare(question: str, a: pd.DataFrame, b: pd.DataFrame, metric: str) -> pd.Series:
-    """Say whether the outcomes `a` are better than `b`, and return the paired difference.
+    """Say whether the results `a` are better than `b`, and return the paired difference.
 
     The metric is one of GOVA's, or a column to average. Only the seeds that both have take part.
     """
@@ -116,14 +116,16 @@ def compare(question: str, a: pd.DataFrame, b: pd.DataFrame, metric: str) -> pd.
     if not both:
         say(f"{question} This cannot be answered, as the two sides have no seed in common.")
         return pd.Series(np.nan, ["value", "low", "high"])
-    seeds = f", over {both} seeds" if both > 1 else ", in the one seed that both have"
+    seeds = ""
+    if either > 1:
+        seeds = f", over {both} seeds" if both > 1 else ", in the one seed that both have"
     difference = estimate(a, b, columns).loc[metric].rename(both)
     gain = -difference if metric.startswith("log") else difference
     ours, theirs = (format_score(estimate(x, None, columns)["value"], metric) for x in (a, b))
     ends = difference.set_axis([metric, f"{metric}_low", f"{metric}_high"])
     say(
         f"{question} **{verdict(gain)}**: {HEADINGS.get(metric, metric)} {ours} against {theirs}, "
-        f"a difference of {format_score(ends, metric)}{seeds * (either > 1)}."
+        f"a difference of {format_score(ends, metric)}{seeds}."
     )
     return difference
 

@@ -28,7 +28,7 @@ def published(table: str) -> pd.DataFrame:
 
 
 def as_outcomes(predictions: Sequence[Prediction]) -> pd.DataFrame:
-    """Turn one run's predictions into an experiment's outcomes."""
+    """Turn one run's predictions into per-example results."""
     images = [p.image or f"item {number}" for number, p in enumerate(predictions)]
     return item_outcomes(predictions).assign(
         seed=0, word=[p.word for p in predictions], image=images
@@ -36,7 +36,7 @@ def as_outcomes(predictions: Sequence[Prediction]) -> pd.DataFrame:
 
 
 def summarise(outcomes: pd.DataFrame, keys: list[str], columns: Sequence[str] = ()) -> pd.DataFrame:
-    """Return a row for each group of outcomes: its `n` tests, its intervals, and its `seeds`."""
+    """Return a row for each group of results: its `n` examples, its intervals, and its `seeds`."""
     rows = []
     for key, group in outcomes.groupby(keys, sort=False):
         seeds = group["seed"].nunique()

@@ -1,11 +1,19 @@
-"""Recording a notebook's claims, and showing them beside the results on photographs."""
+"""Storing the effects that a notebook measured, and showing the verdicts on its claims."""
 
 from collections.abc import Iterable, Mapping
+from functools import cache, partial
 
 import pandas as pd
 
 from octobert.core.storage import PHOTOGRAPHS, ROOT, fingerprint, read_text
-from octobert.pipeline.claims import ENDS, add_effects, read_claims, read_effects, scorecard
+from octobert.pipeline.claims import (
+    ENDS,
+    PLANNED_SUFFIX,
+    add_effects,
+    read_claims,
+    read_effects,
+    scorecard,
+)
 from octobert.pipeline.notebooks import notebook_key
 from octobert.pipeline.study import Study
 from octobert.report.notebook import display_table, say
@@ -14,11 +22,19 @@ from octobert.report.tables import THE_PAPER
 PUBLISHED = ROOT / "figures"
 
 
-def record_claims(study: Study, effects: Mapping[str, pd.Series], seeds: int | None = None) -> None:
-    """Keep some claims' effects, each given as its value and the two ends of its interval.
+def record_claims(
+    study: Study,
+    effects: Mapping[str, pd.Series],
+    seeds: int | None = None,
+    as_planned: bool = False,
+) -> None:
+    """Store the effects of some claims, each given as its value and the two ends of its interval.
 
-    What `compare` returns is named after its number of `seeds`.
+    The default for `seeds` is the name of each effect, which `compare` sets. `as_planned` marks the
+    effects of an analysis that was planned first and has since been changed.
     """
+    if as_planned:
+        effects = {claim + PLANNED_SUFFIX: interval for claim, interval in effects.items()}
     keys, rows = _claim_keys(study, effects), []
     for claim, interval in effects.items():
         row = {"claim": claim, "settings": keys[claim], "seed": study.profile.seed}
@@ -29,23 +45,25 @@ def record_claims(study: Study, effects: Mapping[str, pd.Series], seeds: int | N
 
 
 def _claim_keys(study: Study, names: Iterable[str]) -> dict[str, str]:
-    claims = read_claims().filter([*set(names)], axis=0)
-    keys = {number: notebook_key(study, number) for number in set(claims["notebook"])}
-    return {
-        row.Index: fingerprint(keys[row.notebook], row.effect_of) for row in claims.itertuples()
-    }
+    """Return the key under which each effect is stored. An unknown claim has none."""
+    claims, key_of_notebook, keys = read_claims(), cache(partial(notebook_key, study)), {}
+    for name in names:
+        if (claim := name.removesuffix(PLANNED_SUFFIX)) in claims.index:
+            notebook, effect_of = claims.loc[claim, ["notebook", "effect_of"]]
+            keys[name] = fingerprint(key_of_notebook(notebook), effect_of)
+    return keys
 
 
 def scorecards(study: Study, notebook: str = "") -> dict[str, pd.DataFrame]:
-    """Return the recorded verdicts and the study's own, on all claims or on one notebook's.
+    """Return the precomputed verdicts and the study's own, on all claims or on one notebook's.
 
-    Only effects whose key still holds are its own. A study that just reads the recorded outcomes
-    has one card: its own verdicts, and the published ones where it has computed none.
+    A stored effect counts as the study's own only while its key holds. A study that reads the
+    precomputed results has one scorecard, whose published effects fill in for any that it lacks.
     """
     claims = read_claims()
     wanted = claims.index[claims["notebook"] == notebook] if notebook else claims.index
     effects, recorded = read_effects(study.figures), read_effects(PUBLISHED / PHOTOGRAPHS)
-    keys = _claim_keys(study, wanted.intersection(effects["claim"]))
+    keys = _claim_keys(study, effects["claim"])
     effects = effects[effects["settings"] == effects["claim"].map(keys)]
     cards = {f"recorded {PHOTOGRAPHS}": recorded, f"this run ({study.profile.name})": effects}
     if study.is_as_published:
@@ -59,24 +77,35 @@ def format_effect(row: pd.Series, name: str = "effect") -> str:
     return "" if pd.isna(row[name]) else f"{row[name] * scale:+z.{digits}f}"
 
 
-def claims_table(cards: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
-    """Build a table with a row for each claim, and a column of verdicts for each scorecard."""
-
-    def cell(row: pd.Series) -> str:
-        if not row["seeds"]:
-            return row["verdict"]
-        effect, low, high = (format_effect(row, name) for name in ENDS)
-        seeds = f"{row['seeds']} seed{'s' * (row['seeds'] > 1)}"
-        return f"{row['verdict']}: {effect}{f' [{low}, {high}]' if low else ''}, {seeds}"
-
+def claims_table(cards: Mapping[str, pd.DataFrame], notes: bool = True) -> pd.DataFrame:
+    """Build a table with a row for each claim, and each scorecard's effect and verdict."""
     claims = next(iter(cards.values()))
-    text = {"Claim": claims["statement"]}
-    text |= {name: card.apply(cell, axis=1) for name, card in cards.items()}
-    text["The paper"] = claims.apply(format_effect, axis=1, name="published_effect")
-    text["The paper's effect is"] = claims["paper_effect_is"].fillna("")
-    text["Unit"] = claims["unit"]
-    notes = claims["not_testable"].fillna("") + claims["protocol_change"].fillna("")
-    return pd.DataFrame(text | ({"Note": notes} if notes.any() else {}))
+    text = {"Claim": claims["statement"], "Unit": claims["unit"]}
+    text["The paper's effect"] = claims.apply(format_effect, axis=1, name="published_effect")
+    for source, card in cards.items():
+        name = source.replace("recorded", "precomputed")
+        text[f"Effect [95% CI], {name}"] = card.apply(_effect_with_interval, axis=1)
+        text["Verdict" if len(cards) == 1 else f"Verdict, {name}"] = card.apply(_verdict, axis=1)
+    remarks = claims[["not_testable", "caveat", "protocol_change"]].fillna("").agg(" ".join, axis=1)
+    if notes and remarks.str.strip().any():
+        text["Note"] = remarks.str.strip()
+    return pd.DataFrame(text)
+
+
+def _effect_with_interval(claim: pd.Series) -> str:
+    if not claim["seeds"]:
+        return ""
+    effect, low, high = (format_effect(claim, name) for name in ENDS)
+    interval = f" [{low}, {high}]" if low else ""
+    return f"{effect}{interval}, {claim['seeds']} {'seeds' if claim['seeds'] > 1 else 'seed'}"
+
+
+def _verdict(claim: pd.Series) -> str:
+    """Give the verdict, and that of the planned analysis too where it differs."""
+    verdict, planned = claim["verdict"], claim["planned_verdict"]
+    if claim["plan"] == "changed" and planned not in (verdict, "not measured"):
+        return f"{verdict} (as first planned: {planned})"
+    return verdict
 
 
 def show_claims(study: Study, notebook: str) -> None:
@@ -85,7 +114,7 @@ def show_claims(study: Study, notebook: str) -> None:
 
 
 def show_on_photographs(study: Study, table: str, having: Iterable[str] = ()) -> None:
-    """Display our recorded version of a table, unless this run is the one that makes it.
+    """Display our precomputed version of a table, unless this run is the one that makes it.
 
     With `having`, only the rows that have one of those cells.
     """
@@ -98,4 +127,7 @@ def show_on_photographs(study: Study, table: str, having: Iterable[str] = ()) ->
         cells = {cell.strip() for cell in row.split("|")}
         if not cells & {"published", THE_PAPER} and (cells & wanted or not wanted):
             lines.append(row)
-    say(f"The same table on photographs, as recorded with `{PHOTOGRAPHS}`:\n\n" + "\n".join(lines))
+    say(
+        f"The same table on photographs, as precomputed with `{PHOTOGRAPHS}`:\n\n"
+        + "\n".join(lines)
+    )

@@ -42,7 +42,15 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
 
 
 def load_profile(profile: str | Path, overrides: Mapping[str, Any] | None = None) -> Profile:
-    """Load a profile of `params/` by name, or any YAML file by path."""
+    """Load and check a profile's settings. This also runs the profile's `plugins`.
+
+    Args:
+        profile: The name of a profile in `params/`, or the path of a YAML file.
+        overrides: Changes to it, nested or with dotted names, such as `{"training.steps": 200}`.
+
+    Returns:
+        The settings, with an attribute for each section of `params/paper.yml`.
+    """
     if not isinstance(overrides, Mapping | None):
         raise InputError(f"overrides must be a mapping of settings, not {overrides!r}")
     path = _locate(str(profile), Path())
@@ -128,7 +136,7 @@ def parse_yaml(text: str, source: str) -> Any:
 
 
 def check_recorded(profile: Profile, allowed: bool) -> None:
-    """Refuse a profile without data, unless it differs from the recorded one in analysis alone."""
+    """Refuse a profile without data, unless only its analysis differs from the precomputed one."""
     if not allowed or profile.name != PHOTOGRAPHS:
         raise InputError(
             f"The {profile.name} profile needs --data: Flickr30K Entities, or your own"
@@ -139,8 +147,8 @@ def check_recorded(profile: Profile, allowed: bool) -> None:
     changed += [f"seed {s}" for s in profile.seeds or [profile.seed] if s not in recorded.seeds]
     if changed:
         raise InputError(
-            f"The recorded runs of {PHOTOGRAPHS} did not have this setting: {', '.join(changed)}. "
-            "Give --data, and they are trained anew."
+            f"The runs of {PHOTOGRAPHS} did not have this setting: {', '.join(changed)}. "
+            "Its results are precomputed, so give --data to train with other settings."
         )
 
 

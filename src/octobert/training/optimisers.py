@@ -23,13 +23,18 @@ def orthogonalise(matrices: Tensor) -> Tensor:
 
 
 class Muon(Optimizer):
-    """Orthogonalised Nesterov momentum, scaled to AdamW's step size so that they share a rate.
+    """Orthogonalised Nesterov momentum, scaled so that it can share AdamW's learning rate.
 
-    torch's own iterates in bfloat16, which many CPUs can only emulate. `processes` that hold the
-    same gradients share out the iteration, which is a quarter of a small model's step.
+    Orthogonalising makes every update the same size, however small the momentum has become. So a
+    matrix whose gradient is exactly zero, because its loss is switched off, gets weight decay only.
+    A matrix with no gradient is skipped, as in torch's optimisers.
+
+    torch's own Muon iterates in bfloat16, which many CPUs can only emulate. The iteration is a
+    quarter of a small model's step, so `processes` that hold the same gradients divide it up.
     """
 
     MOMENTUM = 0.95
+    UPDATE_RMS = 0.2  # about the root mean square of an AdamW update
 
     def __init__(self, matrices: list[Tensor], weight_decay: float, processes: int) -> None:
         super().__init__(matrices, {"lr": 0.0, "weight_decay": weight_decay})
@@ -38,23 +43,32 @@ class Muon(Optimizer):
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
         (group,) = self.param_groups
-        by_shape = defaultdict(list)
+        by_shape = defaultdict(list)  # matrices of one shape are orthogonalised together
         for matrix in group["params"]:
-            state = self.state[matrix]
-            if not state:
-                state["momentum"] = torch.zeros_like(matrix)
-            state["momentum"].lerp_(matrix.grad, 1 - self.MOMENTUM)
-            direction = matrix.grad.lerp(state["momentum"], self.MOMENTUM)
-            pair = (matrix.T, direction.T) if len(matrix) > len(matrix.T) else (matrix, direction)
-            by_shape[pair[0].shape].append(pair)
+            if matrix.grad is None:
+                continue
+            direction = self._direction(matrix, matrix.grad)
+            if matrix.shape[0] > matrix.shape[1]:
+                matrix, direction = matrix.T, direction.T
+            by_shape[matrix.shape].append((matrix, direction))
         stacks = [torch.stack([direction for _, direction in pairs]) for pairs in by_shape.values()]
         for pairs, updates in zip(by_shape.values(), self._orthogonalised(stacks), strict=True):
             for (matrix, _), update in zip(pairs, updates, strict=True):
                 matrix.mul_(1 - group["lr"] * group["weight_decay"])
-                matrix.sub_(update, alpha=group["lr"] * 0.2 * matrix.shape[1] ** 0.5)
+                matrix.sub_(update, alpha=group["lr"] * self.UPDATE_RMS * matrix.shape[1] ** 0.5)
+
+    def _direction(self, matrix: Tensor, gradient: Tensor) -> Tensor:
+        """Update the matrix's momentum, and return the Nesterov direction."""
+        state = self.state[matrix]
+        if not state:
+            state["momentum"] = torch.zeros_like(matrix)
+        state["momentum"].lerp_(gradient, 1 - self.MOMENTUM)
+        direction = gradient.lerp(state["momentum"], self.MOMENTUM)
+        return direction.mul_(gradient.any())  # an `if` here would make the host wait for a GPU
 
     def _orthogonalised(self, stacks: list[Tensor]) -> list[Tensor]:
-        if self.processes == 1:
+        """Orthogonalise each stack. The processes take turns, and then add up their parts."""
+        if self.processes == 1 or not stacks:
             return [orthogonalise(stack) for stack in stacks]
         sizes = [stack.numel() for stack in stacks]
         flat = stacks[0].new_zeros(sum(sizes))
@@ -69,7 +83,7 @@ class Muon(Optimizer):
 def build_optimisers(
     model: Model, settings: TrainingSettings, fused: bool = True, processes: int = 1
 ) -> list[Optimizer]:
-    """Build AdamW for everything that trains, except the hidden layers' weights under Muon."""
+    """Build AdamW, and if the settings ask for it, Muon for the hidden linear layers' weights."""
     text = [p for p in model.text_encoder.roberta.parameters() if p.requires_grad]
     matrices = []
     if settings.optimiser == "muon":
@@ -88,12 +102,15 @@ def build_optimisers(
 
 
 def _ramp(step: int, steps: int, warmup: float, decay: float) -> float:
-    """Rise over the first `warmup` share of the steps, and fall over the last `decay` share."""
+    """Rise over the first `warmup` fraction of the steps, and fall over the last `decay`."""
     return min(1, (step + 1) / max(warmup * steps, 1), (steps - step) / max(decay * steps, 1))
 
 
 def learning_rates(step: int, settings: TrainingSettings) -> tuple[float, float]:
-    """Return the main rate and the text encoder's, at a step that counts from 0."""
+    """Return the main learning rate and RoBERTa's, at a step that counts from 0.
+
+    With `training.rounds` above 1, each learning-rate cycle has its own warm-up and decay.
+    """
     start = max(end for end in (0, *settings.round_ends[:-1]) if end <= step)
     length = next(end for end in settings.round_ends if end > start) - start
     main = _ramp(step - start, length, settings.warmup, settings.decay)

@@ -9,6 +9,7 @@ import torch
 from conftest import fresh_model
 
 from octobert.inputs import FeatureCache
+from octobert.inputs.shard_store import ShardStore
 from octobert.inputs.text_cache import TextCache
 from octobert.metrics.evaluation import cloze_batch, run_model
 from octobert.pipeline import variant_profile
@@ -58,7 +59,7 @@ def test_filling_waits_only_for_what_is_missing_and_does_not_repeat_it(
     def held_by_another_process(path):
         waits.append(path)
         cache._compute(inputs)
-        monkeypatch.setattr("octobert.inputs.text_cache.store", lambda *_: pytest.fail("repeated"))
+        monkeypatch.setattr(ShardStore, "write", lambda *_: pytest.fail("repeated"))
         yield
 
     monkeypatch.setattr("octobert.inputs.text_cache.lock", held_by_another_process)

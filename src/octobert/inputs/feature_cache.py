@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from tqdm import tqdm
 
-from octobert.core.cache import CacheKey, cached, fetch, store
+from octobert.core.cache import CacheKey, cached, store
 from octobert.core.code_hash import package_code
 from octobert.core.devices import CPU
 from octobert.core.hub import revision_of
@@ -18,6 +19,7 @@ from octobert.core.settings import ModelSettings
 from octobert.data.records import Picture, content_hash
 from octobert.inputs.backbone import Backbone
 from octobert.inputs.pixels import read_pixels, whole_view
+from octobert.inputs.shard_store import map_array
 
 # The files that turn an image into features.
 IMAGE_CODE = (
@@ -30,10 +32,10 @@ IMAGE_CODE = (
 
 
 class FeatureCache:
-    """One float16 file of (rows, columns, channels) per picture, named after the picture's bytes.
+    """One float16 file of (rows, columns, channels) features for each image, named by its hash.
 
-    Filling it can be stopped and resumed. The first grids that are read stay in memory, up to
-    `HELD_BYTES`, so callers must not change them.
+    Filling the cache can be stopped and resumed. The first grids that are read stay in memory, up
+    to `HELD_BYTES`, so callers must not change them.
     """
 
     TASK = "Computing image features"
@@ -49,9 +51,14 @@ class FeatureCache:
         self.key = CacheKey(inputs, package_code(*IMAGE_CODE))
         self.folder = folder / f"features-{self.key}"
         self._paths: dict[Picture, Path] = {}
-        self._checked: set[Picture] = set()  # one that is lost later is made again as it is read
-        # Not tensors: a loader's worker would move each to shared memory, and keep a file open.
+        self._checked: set[Picture] = set()  # a file that is lost later is remade when it is read
         self._held: dict[Path, NDArray[np.float16]] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave the encoder and the held grids behind when this is sent to a spawned worker."""
+        state = self.__dict__ | {"_held": {}}
+        state.pop("_on_cpu", None)
+        return state
 
     def __getitem__(self, picture: Picture) -> Tensor:
         path = self._path(picture)
@@ -62,10 +69,10 @@ class FeatureCache:
         return torch.from_numpy(grid)
 
     def fill(self, pictures: Iterable[Picture], device: torch.device, batch_size: int = 16) -> int:
-        """Compute the features that are missing or damaged, and say how many were."""
-        fresh = [p for p in dict.fromkeys(pictures) if p not in self._checked]
-        missing = [p for p in fresh if fetch(self._path(p)) is None]
-        self._checked.update(fresh)
+        """Compute the features that are missing or damaged, and return their number."""
+        unchecked = [p for p in dict.fromkeys(pictures) if p not in self._checked]
+        missing = [p for p in unchecked if map_array(self._path(p)) is None]
+        self._checked.update(unchecked)
         if not missing:
             return 0
         self.key.announce(self.root, self.TASK)
@@ -78,6 +85,7 @@ class FeatureCache:
         return len(missing)
 
     def encoder(self, device: torch.device) -> Callable[[list[Picture]], Tensor]:
+        """Load the backbone, and return a function that computes some images' features."""
         backbone, image = Backbone(self.settings.backbone).to(device), self.settings.image
         return lambda chunk: backbone(
             torch.stack([read_pixels(p, whole_view(p, image)) for p in chunk]).to(device)

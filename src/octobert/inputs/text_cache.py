@@ -1,6 +1,7 @@
 """The cache of a frozen text encoder's output, which all variants and seeds share."""
 
 import hashlib
+import math
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import lru_cache
@@ -13,26 +14,28 @@ from numpy.typing import NDArray
 from torch.nn.utils.rnn import pad_sequence
 from tqdm import tqdm
 
-from octobert.core.cache import CacheKey, fetch, store
+from octobert.core.cache import CacheKey
 from octobert.core.code_hash import package_code
 from octobert.core.devices import CPU
 from octobert.core.hub import load_transformer, revision_of
 from octobert.core.settings import TextSettings
 from octobert.core.storage import lock
 from octobert.inputs.batches import Batch
+from octobert.inputs.shard_store import ShardStore
 
 Ids = NDArray[np.int64]
 
 
 class TextCache:
-    """One float16 file of (tokens, width) for each input of RoBERTa.
+    """RoBERTa's (tokens, width) output for each masked caption, in float16.
 
-    A file is named after the input alone, masks included, so it knows no word under a mask.
-    Filling it can be stopped and resumed.
+    An entry is named after RoBERTa's input alone, masks included, so it cannot reveal a masked
+    word. Filling the cache can be stopped and resumed.
     """
 
     TASK = "Computing text features"
-    TOKENS = 1024  # in one forward pass
+    BATCH_TOKENS = 1024  # in one forward pass
+    SHARD_BYTES = 2**26
 
     def __init__(self, folder: Path, settings: TextSettings, device: torch.device = CPU) -> None:
         inputs = {
@@ -40,19 +43,22 @@ class TextCache:
             "the text encoder's revision": revision_of(settings.name),
             "the precision": "bfloat16" if device.type == "cpu" and has_bfloat16() else "float32",
         }
-        self.key = CacheKey(inputs, package_code("inputs/text_cache.py", "core/hub.py"))
+        code = package_code("inputs/text_cache.py", "inputs/shard_store.py", "core/hub.py")
+        self.key = CacheKey(inputs, code)
         self.folder, self.settings, self.device = folder / f"text-{self.key}", settings, device
+        self.store = _store_in(self.folder)
 
     def add_to(self, batch: Batch) -> Batch:
-        """Return the batch with its `text_states`."""
+        """Return the batch with its `text_states`, computing any that are missing."""
         inputs = [
             ids[real].numpy() for ids, real in zip(batch.ids, batch.attention_mask, strict=True)
         ]
-        states = [fetch(self._path(ids)) for ids in inputs]
-        if any(state is None for state in states):
-            self._compute(self._missing(inputs))  # too few to wait for another process
-            states = [fetch(self._path(ids)) for ids in inputs]
-        padded = pad_sequence([torch.from_numpy(state) for state in states], batch_first=True)
+        names = [_name_of(ids) for ids in inputs]
+        states = self.store.read(names)
+        if states.keys() != set(names):
+            self._compute(self._missing(inputs))  # too few to be worth waiting for the lock
+            states = self.store.read(names)
+        padded = pad_sequence([torch.from_numpy(states[name]) for name in names], batch_first=True)
         return batch._replace(text_states=padded)
 
     def fill(self, inputs: Iterable[Ids]) -> None:
@@ -63,34 +69,49 @@ class TextCache:
                 self._compute(self._missing(missing))
 
     def _missing(self, inputs: Iterable[Ids]) -> list[Ids]:
-        distinct = {self._path(ids): ids for ids in inputs}
-        return [ids for path, ids in distinct.items() if fetch(path) is None]
+        distinct = {_name_of(ids): ids for ids in inputs}
+        stored = self.store.stored(distinct)
+        return [ids for name, ids in distinct.items() if name not in stored]
 
     @torch.no_grad()
     def _compute(self, inputs: list[Ids]) -> None:
-        """Encode and store some inputs. Those of one length go together, with no padding."""
+        """Encode some inputs, and write a shard whenever enough states have gathered."""
+        shard: dict[str, NDArray[np.float16]] = {}
+        for batch in tqdm(self._batches(inputs), self.TASK, leave=False, delay=3):
+            roberta = _roberta(self.settings.name, self.settings.layers, self.device)
+            with torch.autocast("cpu", enabled=has_bfloat16()):
+                states = roberta(torch.from_numpy(batch).to(self.device)).last_hidden_state
+            shard.update(zip(map(_name_of, batch), states.half().cpu().numpy(), strict=True))
+            if sum(state.nbytes for state in shard.values()) >= self.SHARD_BYTES:
+                self.store.write(shard)
+                shard = {}
+        if shard:
+            self.store.write(shard)
+
+    def _batches(self, inputs: list[Ids]) -> list[Ids]:
+        """Stack inputs of equal length, so that no batch needs padding."""
         by_length = defaultdict(list)
         for ids in inputs:
             by_length[len(ids)].append(ids)
-        chunks = [
-            chunk
-            for length, alike in by_length.items()
-            for chunk in np.array_split(alike, -(-len(alike) * length // self.TOKENS))
-        ]
-        for chunk in tqdm(chunks, self.TASK, leave=False, delay=3):
-            roberta = _roberta(self.settings.name, self.settings.layers, self.device)
-            with torch.autocast("cpu", enabled=has_bfloat16()):
-                states = roberta(torch.from_numpy(chunk).to(self.device)).last_hidden_state
-            for ids, state in zip(chunk, states.half().cpu().numpy(), strict=True):
-                store(self._path(ids), state)
+        batches = []
+        for length, same_length in by_length.items():
+            count = math.ceil(len(same_length) * length / self.BATCH_TOKENS)
+            batches += np.array_split(same_length, count)
+        return batches
 
-    def _path(self, ids: Ids) -> Path:
-        name = hashlib.sha256(ids.astype("<i8").tobytes()).hexdigest()
-        return self.folder / name[:2] / f"{name[2:24]}.npy"
+
+def _name_of(ids: Ids) -> str:
+    return hashlib.sha256(ids.astype("<i8").tobytes()).hexdigest()[:24]
+
+
+@lru_cache(maxsize=4)
+def _store_in(folder: Path) -> ShardStore:
+    """Open a folder's store once in each process, so that its indexes are read only once."""
+    return ShardStore(folder)
 
 
 def has_bfloat16() -> bool:
-    """Say whether this processor multiplies bfloat16, which more than halves RoBERTa's time."""
+    """Say whether this processor has bfloat16 instructions, which halve RoBERTa's time."""
     known = hasattr(torch.cpu, "get_capabilities")  # not in torch 2.11
     return known and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 

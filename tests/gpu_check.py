@@ -48,7 +48,7 @@ def open_study(args, name, changes):
 
 
 def tests(args):
-    command = [sys.executable, "-m", "pytest", "-q", "-rf", ROOT / "tests" / "test_gpu.py"]
+    command = [sys.executable, "-m", "pytest", "-q", "-rf", ROOT / "tests/training/test_gpu.py"]
     done = subprocess.run(command, stdout=subprocess.PIPE, text=True)
     print(done.stdout, file=sys.stderr)
     return {"passed": done.returncode == 0, "summary": done.stdout.splitlines()[-1]}

@@ -94,7 +94,7 @@ def test_a_short_run_ends_at_the_snapshot_of_a_long_one(new_study):
 def test_a_fine_tuning_starts_from_its_parents_snapshot(new_study, monkeypatch):
     study = new_study(BRIEF)
     parent = study.model("without-g", 3)
-    monkeypatch.setattr(Trainer, "optimiser_step", lambda *_: None)
+    monkeypatch.setattr(Trainer, "optimiser_step", lambda *_: True)
     torch.testing.assert_close(saved_weights(study.model("without-g-ft", 3)), saved_weights(parent))
     assert study.run("without-g-ft", 3).folder != study.run("without-g-ft").folder
 

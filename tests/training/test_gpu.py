@@ -7,7 +7,7 @@ import torch
 from conftest import PAPER_WIRING, fresh_model
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from octobert import Lesson, Study, first_pairs, teach
+from octobert import Lesson, Study, TrainingError, first_pairs, teach
 from octobert.core.devices import choose_device
 from octobert.core.settings import merge
 from octobert.model import count_targets
@@ -98,6 +98,21 @@ def test_a_lesson_in_float16_takes_all_its_steps(new_study, monkeypatch, device)
     teach(fresh_model(study), lesson, study.profile, study.features)
     assert taken[0] == (0, False)  # the first loss scale overflows
     assert [step for step, done in taken if done] == [0, 1]
+
+
+def test_a_pretraining_step_that_overflows_float16_is_taken_again(new_study, monkeypatch):
+    changes = {"training": {"batch_size": 2, "precision": "float16"}}
+    trainer, batches, counts = prepared(new_study({}), changes)
+    bias = trainer.model.word_head.output.bias
+    before = bias.detach().clone()
+    trainer.update(0, batches, counts)
+    assert trainer.scaler.get_scale() < 2**16  # the first loss scale overflowed
+    assert not bias.equal(before) and trainer.optimisers[0].state[bias]["step"] == 1
+
+    bias.data.fill_(torch.nan)
+    monkeypatch.setattr("octobert.training.trainer.MAX_OVERFLOWS", 2)
+    with pytest.raises(TrainingError, match="step 2 are not finite at any float16 loss scale"):
+        trainer.update(1, batches, counts)
 
 
 @pytest.mark.parametrize(

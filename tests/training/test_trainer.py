@@ -3,6 +3,7 @@
 import errno
 import json
 import os
+import pickle
 import random
 import signal
 import subprocess
@@ -18,9 +19,11 @@ from filelock import FileLock
 from octobert import InputError, TrainingError, load_model
 from octobert.cli import main
 from octobert.data.readers.profiles import profile_file
+from octobert.inputs import Batch, FeatureCache
 from octobert.model import count_targets
 from octobert.model.files import read_tensors, write_tensors
 from octobert.training import BatchLoader, ProcessGroup, Trainer
+from octobert.training.prefetch import prefetch
 
 SHORT = {
     "training.steps": 12,
@@ -36,6 +39,11 @@ def weights(run):
 def assert_same_run(ours, theirs):
     torch.testing.assert_close(weights(ours), weights(theirs), atol=0, rtol=0)
     assert ours.log().index.is_unique and ours.log().index.is_monotonic_increasing
+
+
+def assert_same_batches(ours, theirs):
+    assert all(isinstance(batch, Batch) for batch in ours)
+    torch.testing.assert_close(ours, theirs, atol=0, rtol=0)
 
 
 def before_step(monkeypatch, when, action):
@@ -96,6 +104,51 @@ def test_a_signal_saves_first_and_the_run_resumes_exactly(new_study, monkeypatch
             study.train()
     assert read_tensors(study.run().checkpoint_file)[1]["step"] == 5
     assert_same_run(study.train(), new_study(settings, "unbroken").train())
+
+
+@pytest.mark.parametrize("stop", ["just before it", "during it"])
+def test_a_stop_around_validation_loses_no_step_and_no_score(new_study, monkeypatch, stop):
+    def killed(*_):
+        raise TrainingError("killed while validating")
+
+    settings = {"training.steps": 6, "runtime": {"validate_every": 4, "checkpoint_every": 100}}
+    study = new_study(settings)
+    with monkeypatch.context() as patch:
+        patch.setattr("octobert.training.loop.evaluate", killed)
+        if stop == "just before it":
+            before_step(patch, 2, lambda _: os.kill(os.getpid(), signal.SIGTERM))
+        with pytest.raises(TrainingError, match="killed" if stop == "during it" else "at step 4"):
+            study.train()
+    assert read_tensors(study.run().checkpoint_file)[1]["step"] == 4
+
+    resumed, unbroken = study.train(), new_study(settings, "unbroken").train()
+    assert_same_run(resumed, unbroken)
+    assert resumed.log()["val_log_ppl"].dropna().index.tolist() == [4, 6]
+    assert resumed.log().drop(columns="seconds").equals(unbroken.log().drop(columns="seconds"))
+
+
+def test_tensors_that_were_read_do_not_map_their_file(tmp_path):
+    """Windows could not replace the file. Elsewhere the tensors would change with it."""
+    write_tensors(path := tmp_path / "m.safetensors", {"x": torch.ones(10_000)}, {})
+    tensors, _ = read_tensors(path)
+    with path.open("r+b") as file:
+        file.write(bytes(path.stat().st_size))
+    assert tensors["x"].eq(1).all()
+
+
+def test_a_workers_batches_arrive_whole_and_use_no_shared_memory(new_study):
+    study = new_study({"training.steps": 2, "runtime": {"workers": 1, "micro_batch": 8}})
+    loader = BatchLoader(study.dataset.examples, study.profile, study.features)
+    steps = list(prefetch(loader, 0, study.device))
+    assert_same_batches([*steps[0], *steps[1]], [*loader[0], *loader[1]])
+    assert not any(image.is_shared() for batch in steps[0] for image in batch.images)
+
+
+def test_a_loader_can_be_sent_to_a_spawned_worker(smoke, tmp_path):
+    features = FeatureCache(tmp_path, smoke.profile.model)
+    loader = BatchLoader(smoke.dataset.examples, smoke.profile, features)
+    batches = loader[0]  # which makes the empty cache load its encoder
+    assert_same_batches(pickle.loads(pickle.dumps(loader))[0], batches)
 
 
 def test_a_snapshot_costs_only_its_own_steps_and_the_run_resumes_exactly(new_study):
@@ -225,7 +278,13 @@ def test_micro_batches_add_up_to_the_whole_batch(either_study):
     torch.testing.assert_close(summed, whole)
 
 
-def test_a_profile_can_ask_for_two_processes_and_they_learn_what_one_does(new_study):
+def test_a_profile_can_ask_for_two_processes_and_they_learn_what_one_does(
+    new_study, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("USE_LIBUV", "0")  # as on Windows
+    monkeypatch.chdir(tmp_path)
+    for name in ("random.py", "statistics.py"):  # a user's own, which must not shadow Python's
+        Path(name).write_text("raise SystemExit('imported from the current folder')")
     settings = {"training.steps": 4, "runtime.log_every": 1}
     two = new_study(settings | {"runtime.processes": 2}).train().log()
     one = new_study(settings, "one").train().log()

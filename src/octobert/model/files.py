@@ -29,7 +29,8 @@ def read_tensors(path: str | Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
         with safe_open(path, "pt") as file:
             metadata = json.loads((file.metadata() or {}).get("octobert", "{}"))
             names = file.keys()
-            tensors = {name: file.get_tensor(name) for name in names}
+            # Copies, because Windows cannot replace a file while a tensor still maps it.
+            tensors = {name: file.get_tensor(name).clone() for name in names}
     except (OSError, SafetensorError, ValueError) as error:
         raise InputError(f"{path}: cannot be read as a safetensors file ({error})") from error
     if "format" not in metadata:

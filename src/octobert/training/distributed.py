@@ -8,6 +8,8 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import NoReturn
 
 import torch
@@ -31,7 +33,7 @@ def is_main_process() -> bool:
 
 
 def count_processes(settings: RuntimeSettings) -> int:
-    """Say how many processes to start on this machine. GPUs get one each at most."""
+    """Say how many processes to start on this machine. With GPUs, it is at most one for each."""
     if choose_device(settings.device).type == "cpu":
         return 1 if settings.processes == "auto" else settings.processes
     gpus = torch.cuda.device_count()
@@ -39,7 +41,7 @@ def count_processes(settings: RuntimeSettings) -> int:
 
 
 class ProcessGroup:
-    """This process's place among those that torchrun started, or a group of one."""
+    """This process's device and rank among those that torchrun started, or a group of one."""
 
     def __init__(self, settings: RuntimeSettings) -> None:
         self.device = choose_device(settings.device)
@@ -55,7 +57,7 @@ class ProcessGroup:
             self._host_group = dist.new_group(backend="gloo")
 
     def sum(self, values: Tensor) -> Tensor:
-        """Add up a CPU tensor over all processes. It travels beside the GPUs' queue."""
+        """Add up a CPU tensor over all processes. This does not wait for the GPUs."""
         if self.size > 1:
             dist.all_reduce(values, group=self._host_group)
         return values
@@ -80,13 +82,13 @@ def stop_requests(react: Callable[[], None] = lambda: None) -> Iterator[threadin
 
 
 def stop_resumably() -> NoReturn:
-    """Honour a stop request, once the work in hand has been saved."""
+    """Stop as a signal requested. Call this only after saving the finished work."""
     print("Stopped. The same command carries on from here.", file=sys.stderr)
     raise KeyboardInterrupt
 
 
 def ignore_stop_signals(worker: int) -> None:
-    """Let a loader's worker outlive the signal. The trainer shuts it down after saving."""
+    """Keep a data-loading worker alive on a signal. The trainer shuts it down after saving."""
     for number in STOP_SIGNALS:
         signal.signal(number, signal.SIG_IGN)
 
@@ -94,10 +96,12 @@ def ignore_stop_signals(worker: int) -> None:
 def run_copies(command: list[str], copies: int, workers: int, **variables: str) -> bool:
     """Run a command several times at once, and say whether Ctrl-C or SIGTERM cut that short.
 
-    This process's threads are shared among the `workers` that the copies come to in all.
+    This process's threads are divided among `workers`, the copies' total number of processes.
     """
     threads = max(torch.get_num_threads() // workers, 1)
-    env = os.environ | variables | {"OMP_NUM_THREADS": str(threads)}
+    # Like `python -P`, PYTHONSAFEPATH keeps a `random.py` in the current folder from being imported
+    # in place of Python's own. Unlike that flag, it also reaches torchrun's workers.
+    env = os.environ | variables | {"OMP_NUM_THREADS": str(threads), "PYTHONSAFEPATH": "1"}
     with stop_requests() as requested:
         jobs = [
             subprocess.Popen(command, env=env, stdout=subprocess.DEVNULL) for _ in range(copies)
@@ -112,17 +116,25 @@ def run_copies(command: list[str], copies: int, workers: int, **variables: str) 
 
 
 def launch(module: str, argument: str, processes: int) -> None:
-    """Run a module under torchrun, in fresh processes: never fork a kernel."""
-    torch.cuda.empty_cache()  # what this process has finished with, the trainers need
-    # A laptop's own host name may not resolve.
-    command = [sys.executable, "-m", __name__, "--rdzv-backend=c10d", f"--local-addr={LOOPBACK}"]
-    command += [f"--rdzv-endpoint={LOOPBACK}:0", f"--rdzv-id={os.getpid()}", "--nnodes=1"]
-    command += [f"--nproc-per-node={processes}", "-m", module, argument]
-    run_copies(command, 1, workers=processes)
+    """Run a module in several fresh processes under torchrun. Forking a notebook is not safe."""
+    torch.cuda.empty_cache()  # the trainers need the memory that this process has finished with
+    with TemporaryDirectory() as folder:
+        # The processes meet through a file, as torchrun's own server needs libuv, which torch lacks
+        # on Windows. They use the loopback address, as a laptop's host name may not resolve.
+        options = [
+            "--nnodes=1",
+            f"--nproc-per-node={processes}",
+            "--rdzv-backend=c10d",
+            "--rdzv-conf=store_type=file",
+            f"--rdzv-endpoint={Path(folder, 'rendezvous')}",
+            f"--local-addr={LOOPBACK}",
+        ]
+        command = [sys.executable, "-m", __name__, *options, "-m", module, argument]
+        run_copies(command, 1, workers=processes, TORCH_DISABLE_SHARE_RDZV_TCP_STORE="1")
 
 
 if __name__ == "__main__":
     from torch.distributed.run import main as torchrun
 
-    sys.excepthook = lambda *_: None  # the trainers say why they stop, and a traceback buries it
+    sys.excepthook = lambda *_: None  # a traceback would bury the trainers' own error messages
     torchrun()

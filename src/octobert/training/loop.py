@@ -3,18 +3,17 @@
 import math
 import shutil
 import time
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing, nullcontext
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils.data import DataLoader, Dataset
 from tqdm import tqdm
 
-from octobert.core.errors import InputError, TrainingError
+from octobert.core.errors import TrainingError
 from octobert.core.settings import Profile
 from octobert.core.storage import atomic
 from octobert.data.records import Cloze
@@ -26,15 +25,17 @@ from octobert.metrics.scores import score
 from octobert.model.base import Model
 from octobert.model.files import write_model
 from octobert.model.losses import count_targets
-from octobert.training.distributed import ProcessGroup, ignore_stop_signals, stop_requests
+from octobert.training.distributed import ProcessGroup, stop_requests
 from octobert.training.loader import BatchLoader
 from octobert.training.optimisers import learning_rates
+from octobert.training.prefetch import prefetch
 from octobert.training.run import Run
 from octobert.training.trainer import Trainer
 
-WATCHED = ("hr@1", "log_ppl", "iou_all", "g_hr@1_all", "log_g_ppl_all")  # on validation
-PROBES_PER_DECADE, PROBED_CAPTIONS = 10, 128
-MIN_GAIN = 0.01  # in validation log G-PPL, for which two rounds earn another
+WATCHED = ("hr@1", "log_ppl", "iou_all", "g_hr@1_all", "log_g_ppl_all")  # the validation scores
+PROBES_PER_DECADE = 10  # how often a probed run logs its word predictions, on a log scale
+PROBED_CAPTIONS = 128
+MIN_GAIN = 0.01  # in validation log G-PPL, that two learning-rate cycles must bring
 
 
 @dataclass(frozen=True)
@@ -68,89 +69,104 @@ def train(job: Job) -> None:
         _Loop(job, trainer, loader).complete()
 
 
-def _packed(batches: Any) -> list[Batch]:
-    """Put each batch's images in one buffer, since a worker opens a file for each that it sends."""
-    packed = []
-    for batch in batches:
-        flat = torch.cat([image.flatten() for image in batch.images])
-        parts = zip(
-            flat.split([image.numel() for image in batch.images]), batch.images, strict=True
-        )
-        packed.append(batch._replace(images=[part.view_as(image) for part, image in parts]))
-    return packed
-
-
 class _Loop:
     def __init__(self, job: Job, trainer: Trainer, loader: BatchLoader) -> None:
-        self.job, self.trainer, self.loader, self.group = job, trainer, loader, trainer.group
-        run, profile = self.run, self.profile = job.run, job.profile
-        self.snapshots = profile.training.snapshot_steps
-        self.round_ends = profile.training.round_ends if profile.training.rounds > 1 else []
-        self.probed = log_spaced(profile.training.last_step).union(self.snapshots)
-        metadata = (
-            trainer.load(run.checkpoint_file, run.key) if run.checkpoint_file.exists() else {}
-        )
+        self.job, self.trainer, self.loader = job, trainer, loader
+        self.run, self.profile, self.group = job.run, job.profile, trainer.group
+        run, training = job.run, job.profile.training
+        self.snapshots = training.snapshot_steps
+        self.round_ends = training.round_ends if training.rounds > 1 else []
+        self.probed = log_spaced(training.last_step).union(self.snapshots)
+        self.recent_losses: list[dict[str, Tensor]] = []
+
+        metadata = {}
+        if run.checkpoint_file.exists():
+            metadata = trainer.load(run.checkpoint_file, run.key)
         self.done = self.saved = metadata.get("step", 0)
         self.started = time.monotonic() - metadata.get("seconds", 0)
-        self.recent: list[dict[str, Tensor]] = []
         # Every process reads the checkpoint for itself, so all must have found the same one.
         if self.group.sum(torch.tensor(self.done)) != self.done * self.group.size:
             raise TrainingError(f"{run.folder}: every machine must share this folder")
         if self.group.is_main:
             run.rewind(self.done)
             if not (self.done and run.settings_file.exists()):
-                profile.save(run.settings_file)
+                job.profile.save(run.settings_file)
+            if run.last_logged < self.done and "losses" in metadata:
+                self._log(metadata["losses"])  # the run stopped before it had validated this step
 
     def complete(self) -> None:
-        runtime, steps = self.profile.runtime, len(self.loader)
+        """Train until the last step, the pause, convergence or a signal."""
+        steps = len(self.loader)
         quiet: dict[str, Any] = {} if self.group.is_main else {"disable": True}
         bar = tqdm(desc=self.job.name, initial=self.done, total=steps, mininterval=1, **quiet)
         converged = self._converged()
-        with stop_requests() as requested, bar, closing(self._load()) as loaded:
-            for batches in () if converged else loaded:
-                flag = torch.tensor([float(requested.is_set())])
-                shared = self.group.sum(torch.cat([count_targets(batches), flag]))
-                self._seed_dropout()
-                self.recent.append(self.trainer.update(self.done, batches, shared[:2]))
-                self.done += 1
+        remaining = prefetch(self.loader, self.done, self.group.device)
+        with stop_requests() as requested, bar, closing(remaining):
+            for batches in () if converged else remaining:
+                stopping = self._step(batches, requested.is_set()) and self.done < steps
                 bar.update()
-                if self.group.is_main:
-                    self._observe()
-
-                last, stopping = self.done in (steps, *self.round_ends), bool(shared[2])
-                pausing = self.done == self.job.pause
-                validating = last or self.done % runtime.validate_every == 0
-                saving = last or stopping or pausing or self.done % runtime.checkpoint_every == 0
-                if saving or validating or self.done % runtime.log_every == 0:
-                    bar.set_postfix(loss=f"{self._log(validating):.2f}")
-                if saving:
-                    self._save()
-                if converged := self._converged():
-                    break
-                if stopping and self.done < steps:
+                self._save_and_log(stopping, bar)
+                if stopping:
                     raise TrainingError(
                         f"Stopped and saved at step {self.done}. The same command resumes."
                     )
-                if pausing:
+                converged = self._converged()
+                if converged or self.done == self.job.pause:
                     break
             if self.group.is_main and (converged or self.done == steps):
                 self._finish()
             self.group.sum(torch.zeros(1))  # no process returns before the model is on the disk
 
-    def _converged(self) -> bool:
-        """Say whether a round has just ended that, with the one before, gained next to nothing.
+    def _step(self, batches: list[Batch], signalled: bool) -> bool:
+        """Take one step, and say whether any process has been asked to stop."""
+        # One exchange between the processes carries both the counts and the signal.
+        own = torch.cat([count_targets(batches), torch.tensor([float(signalled)])])
+        totals = self.group.sum(own)
+        counts, signals = totals[:2], totals[2]
+        self._seed_dropout()
+        self.recent_losses.append(self.trainer.update(self.done, batches, counts))
+        self.done += 1
+        if self.group.is_main:
+            self._observe()
+        return bool(signals)
 
-        One such round can be chance: an early one gains about as much as two runs differ.
+    def _save_and_log(self, stopping: bool, bar: Any) -> None:
+        """Write whichever of the checkpoint and the log's row are due, in that order.
+
+        Validation can take minutes, and torchrun kills its workers 30 seconds after a signal. So a
+        checkpoint comes before every validation, and a run that is stopping validates on resuming.
+        """
+        runtime, validating = self.profile.runtime, self._validation_is_due()
+        pausing = self.done == self.job.pause
+        saving = validating or stopping or pausing or self.done % runtime.checkpoint_every == 0
+        if not saving and self.done % runtime.log_every != 0:
+            return
+        losses = self._mean_losses()
+        bar.set_postfix(loss=f"{losses['loss']:.2f}")
+        if saving:
+            self._save(losses)
+        if self.group.is_main and not (stopping and validating):
+            self._log(losses)
+
+    def _validation_is_due(self) -> bool:
+        ends_a_cycle = self.done in (len(self.loader), *self.round_ends)
+        return ends_a_cycle or self.done % self.profile.runtime.validate_every == 0
+
+    def _converged(self) -> bool:
+        """Say whether two learning-rate cycles in a row have just ended with almost no gain.
+
+        One such cycle can be chance, since an early one gains about as much as two seeds differ.
         """
         if self.done not in self.round_ends[2:]:
             return False
         gained = False
         if self.group.is_main:
-            losses = [*self.run.validation_losses(self.round_ends)]
+            losses = list(self.run.validation_losses(self.round_ends))
             gained = min(losses[-2:]) < min(losses[:-2]) - MIN_GAIN
         return not self.group.sum(torch.tensor(float(gained)))
 
     def _finish(self) -> None:
+        """Write the final model. After several cycles, that is the one which validated best."""
         if self.done not in self.round_ends:
             write_model(self.trainer.model, self.run.model_file, {})
             return
@@ -158,26 +174,8 @@ class _Loop:
         with atomic(self.run.model_file) as scratch:
             shutil.copy(self.run.snapshot_file(best), scratch)
 
-    def _load(self) -> Generator[list[Batch], None, None]:
-        loader = DataLoader(
-            cast(Dataset[list[Batch]], self.loader),
-            batch_size=None,
-            collate_fn=_packed if self.profile.runtime.workers else lambda batches: batches,
-            sampler=range(self.done, len(self.loader)),
-            num_workers=self.profile.runtime.workers,
-            pin_memory=self.group.device.type == "cuda",
-            worker_init_fn=ignore_stop_signals,
-        )
-        batches: Any = iter(loader)
-        try:
-            yield from batches
-        except InputError as error:  # from a worker it arrives wrapped in a traceback
-            raise InputError(str(error).split("InputError: ")[-1].strip()) from error
-        finally:  # or a traceback keeps the workers, which ignore the signal that comes at exit
-            if loader.num_workers:
-                batches._shutdown_workers()
-
     def _seed_dropout(self) -> None:
+        """Make dropout a function of the step, so that a checkpoint needs no random state."""
         entropy = np.random.SeedSequence([self.profile.seed, self.done, self.group.rank])
         seed = int(entropy.generate_state(1)[0])
         if self.group.device.type == "cuda":
@@ -186,7 +184,7 @@ class _Loop:
             torch.default_generator.manual_seed(seed)
 
     def _observe(self) -> None:
-        """Probe and keep snapshots before the step's checkpoint, so a resumed run lacks none."""
+        """Log predictions and write snapshots before the checkpoint, so resuming loses none."""
         if self.job.probed and self.done in self.probed:
             self.run.append(self.run.probe_file, {"step": self.done, **self._probe()})
         if self.done in (*self.snapshots, *self.round_ends):
@@ -202,7 +200,7 @@ class _Loop:
     def _probe(self) -> dict[str, list[float]]:
         """Average each token's log-probability over some validation captions' masks.
 
-        They are masked as the model is trained, and alike for all variants and steps.
+        The captions are masked as in training, and in the same way for all variants and steps.
         """
         model, size = self.trainer.model, self.profile.runtime.micro_batch
         captions = list(dict.fromkeys(test.caption for test in self.job.validation))
@@ -218,35 +216,32 @@ class _Loop:
         means = torch.cat(logits).log_softmax(dim=-1).double().mean(dim=0)
         return {"mean_log_probs": means.round(decimals=5).tolist()}
 
-    def _log(self, validating: bool) -> float:
-        """Record the mean losses since the last call. Only here do they leave the device."""
-        shares = torch.stack([torch.stack(list(step.values())) for step in self.recent])
-        means = self.group.sum(shares.mean(dim=0).cpu()).tolist()
-        values: dict[str, Any] = dict(zip(self.recent[0], means, strict=True))
-        self.recent.clear()
-        if not math.isfinite(values["loss"]):
+    def _mean_losses(self) -> dict[str, float]:
+        """Average the losses since the last call. Only here do they leave the device."""
+        per_step = torch.stack([torch.stack(list(step.values())) for step in self.recent_losses])
+        means = self.group.sum(per_step.mean(dim=0).cpu()).tolist()
+        losses = dict(zip(self.recent_losses[0], means, strict=True))
+        self.recent_losses.clear()
+        if not math.isfinite(losses["loss"]):
             raise self._diverged("loss")
-        if validating:
-            self._check_weights()
-        if self.group.is_main:
-            if validating:
-                values |= self._validate()
-            rate = learning_rates(self.done - 1, self.profile.training)[0]
-            self.run.append(self.run.log_file, self._progress() | {"rate": rate} | values)
-        return values["loss"]
+        return losses
 
-    def _save(self) -> None:
-        self._check_weights()
+    def _log(self, losses: dict[str, float]) -> None:
+        """Append this step's row to the log, with validation scores if they are due."""
+        scores = self._validate() if self._validation_is_due() else {}
+        rate, _ = learning_rates(self.done - 1, self.profile.training)
+        self.run.append(self.run.log_file, self._progress() | {"rate": rate} | losses | scores)
+
+    def _save(self, losses: dict[str, float]) -> None:
+        if not self.trainer.finite():
+            raise self._diverged("weights")
         if self.group.is_main:
-            self.trainer.save(self.run.checkpoint_file, self._progress() | {"key": self.run.key})
+            metadata = self._progress() | {"key": self.run.key, "losses": losses}
+            self.trainer.save(self.run.checkpoint_file, metadata)
         self.saved = self.done
 
     def _progress(self) -> dict[str, Any]:
         return {"step": self.done, "seconds": round(time.monotonic() - self.started, 2)}
-
-    def _check_weights(self) -> None:
-        if not self.trainer.finite():
-            raise self._diverged("weights")
 
     def _diverged(self, what: str) -> TrainingError:
         kept = (

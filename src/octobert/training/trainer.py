@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
-from octobert.core.errors import InputError
+from octobert.core.errors import InputError, TrainingError
 from octobert.core.settings import Profile, TrainingSettings
 from octobert.inputs.batches import Batch
 from octobert.model.base import Model
@@ -20,8 +20,11 @@ from octobert.model.losses import weighted_sum
 from octobert.training.distributed import ProcessGroup
 from octobert.training.optimisers import build_optimisers, learning_rates
 
+MAX_OVERFLOWS = 32  # in a row; each halves the loss scale, which starts at 2¹⁶
+
 
 def choose_precision(precision: str, device: torch.device) -> torch.dtype:
+    """Resolve `auto`: float32 on a CPU, and on a GPU bfloat16 if it has it, or else float16."""
     if precision != "auto":
         return getattr(torch, precision)
     if device.type != "cuda":
@@ -31,7 +34,7 @@ def choose_precision(precision: str, device: torch.device) -> torch.dtype:
 
 
 class Trainer:
-    """A model with its optimisers."""
+    """A model with its optimisers, mixed precision and gradient accumulation."""
 
     def __init__(self, model: Model, profile: Profile, group: ProcessGroup) -> None:
         self.model, self.settings, self.group = model.to(group.device), profile.training, group
@@ -42,7 +45,7 @@ class Trainer:
         self.optimisers = build_optimisers(model, self.settings, processes=group.size)
         self.trainable = [p for p in model.parameters() if p.requires_grad]
         if profile.runtime.compile:
-            # Layer by layer: they share their compiled code, and the batch's lists stay outside it.
+            # The layers share one compiled graph, and the batch's Python lists stay outside it.
             for layer in model.modules():
                 if isinstance(layer, Layer):
                     layer.compile(dynamic=True)
@@ -56,23 +59,29 @@ class Trainer:
             self.network = DistributedDataParallel(model, gradient_as_bucket_view=True, **fixed)
 
     def update(self, step: int, batches: list[Batch], counts: Tensor) -> dict[str, Tensor]:
-        """Learn from this process's micro-batches, and return its share of each loss.
+        """Take one step on this process's micro-batches, and return its part of each loss.
 
-        `counts` is `count_targets` of the global batch. Nothing here waits for a GPU except the
-        matcher's copy, and under float16 the check for an overflow.
+        `counts` is `count_targets` of the batch of all processes. The host waits for a GPU only to
+        copy the matcher's costs, and under float16 to check for an overflow.
         """
-        totals = self.accumulate(batches, counts, self.settings.at(step))
-        self.optimiser_step(step)
-        return totals
+        # If float16 overflows, the loss scale falls and the same step is tried again.
+        for _ in range(MAX_OVERFLOWS):
+            losses = self.accumulate(batches, counts, self.settings.at(step))
+            if self.optimiser_step(step):
+                return losses
+        raise TrainingError(
+            f"The gradients of step {step + 1} are not finite at any float16 loss scale. "
+            "Try a lower training.rate, or training.precision=float32."
+        )
 
     def accumulate(
         self, batches: list[Batch], counts: Tensor, settings: TrainingSettings
     ) -> dict[str, Tensor]:
-        """Add the gradients of some batches, under the losses that `settings` weighs."""
+        """Accumulate the gradients of some micro-batches, with the loss weights of `settings`."""
         device = self.group.device
         counts = counts.to(device, non_blocking=True)
         totals: dict[str, Tensor] = defaultdict(lambda: torch.zeros((), device=device))
-        if not self.model.training:  # the walk over all modules is 2% of a small step
+        if not self.model.training:  # visiting every module would cost 2% of a small step
             self.model.train()
         for number, on_host in enumerate(batches, start=1):
             batch = on_host.to(device)
@@ -82,13 +91,14 @@ class Trainer:
                     output = self.network(batch)
                 named = self.model.losses(output, batch, settings, counts)
                 named["loss"] = weighted_sum(named, settings.weights)
-                # The processes' gradients get averaged, but their shares should add up.
+                # The processes' gradients get averaged, but they should be summed.
                 self.scaler.scale(named["loss"] * self.group.size).backward()
             for name, value in named.items():
                 totals[name] += value.detach()
         return dict(totals)
 
     def finite(self) -> bool:
+        """Say whether all the trainable weights are finite."""
         return bool(torch.stack([p.isfinite().all() for p in self.trainable]).all())
 
     def save(self, path: Path, metadata: dict[str, Any]) -> None:
@@ -109,7 +119,7 @@ class Trainer:
         for name, tensor in tensors.items():
             if name.startswith("optimiser/"):
                 _, number, index, field = name.split("/")
-                states[int(number)]["state"].setdefault(int(index), {})[field] = tensor.clone()
+                states[int(number)]["state"].setdefault(int(index), {})[field] = tensor
         for optimiser, state in zip(self.optimisers, states, strict=True):
             optimiser.load_state_dict(state)
         if metadata["scaler"]:
@@ -117,17 +127,18 @@ class Trainer:
         return metadata
 
     def _accumulating(self, more_to_come: bool) -> Any:
+        """Return a context that puts off the exchange of gradients until the last micro-batch."""
         if more_to_come and isinstance(self.network, DistributedDataParallel):
             return self.network.no_sync()
         return nullcontext()
 
     def optimiser_step(self, step: int) -> bool:
-        """Take the step, unless float16 overflowed. Then the loss scale falls, and it is False."""
+        """Clip the gradients and update the weights. Return False if float16 overflowed."""
         main_rate, text_rate = learning_rates(step, self.settings)
         for optimiser in self.optimisers:
             self.scaler.unscale_(optimiser)
-            for parameters in optimiser.param_groups:
-                parameters["lr"] = text_rate if parameters.get("text") else main_rate
+            for group in optimiser.param_groups:
+                group["lr"] = text_rate if group.get("text") else main_rate
         norm = nn.utils.clip_grad_norm_(self.trainable, self.settings.clip)
         # The scaler would judge each optimiser alone, but clipping has spread an overflow to all.
         taken = not self.scaler.is_enabled() or bool(norm.isfinite())

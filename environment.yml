@@ -29,12 +29,14 @@ dependencies:
   - jinja2
   - latex2mathml
   - myst-nb>=1.2
-  - sphinx-book-theme
+  # The menu buttons depend on both themes. After a change, run tests/report/test_browser.py.
+  - sphinx-book-theme=1.4.0
+  - pydata-sphinx-theme=0.20.0
   - spacy
   - spacy-model-en_core_web_sm
   - jupyterlab
   - ipykernel
-  - ipywidgets
+  - ipywidgets>=7.7
   - papermill
   - nbval
   - pytest

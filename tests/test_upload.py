@@ -1,37 +1,36 @@
-"""A large photograph reaches the widget through a real Jupyter server, as `./run lab` starts it."""
+"""The widget's uploads, and a real Jupyter server as `./run lab` starts it."""
 
 import asyncio
 import json
 import os
-import re
 import subprocess
-import sys
 import time
 from io import BytesIO
+from types import SimpleNamespace
 from uuid import uuid4
 
 import httpx
 import numpy as np
 import pytest
+from built_checkout import built_run
 from PIL import Image
 
-from octobert.core.storage import ROOT
+from octobert.widget import _chosen_photograph
 
 protocol = pytest.importorskip("jupyter_server.services.kernels.connection.base")
 WIDGET = """
-from octobert import load_model
 from octobert.widget import try_it
-widget = try_it(load_model())
+widget = try_it()
 print(widget.children[0].children[0].model_id)
 """
 
 
-@pytest.fixture
-def server(tmp_path):
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
     """Its address on the loopback interface, and its token."""
-    (limit,) = re.findall(r'(--ServerApp.tornado_settings=)"(.*?)"', (ROOT / "run").read_text())
-    command = [sys.executable, "-m", "jupyterlab", "".join(limit), "--no-browser", "--allow-root"]
-    command += ["--ip=127.0.0.1", "--port=0", f"--ServerApp.root_dir={tmp_path}"]
+    tmp_path = tmp_path_factory.mktemp("jupyter")
+    command = [built_run(tmp_path / "checkout"), "lab", "--no-browser", "--allow-root"]
+    command += ["--ip=127.0.0.1", "--port=0"]
     folders = {f"JUPYTER_{kind}_DIR": str(tmp_path) for kind in ("RUNTIME", "CONFIG", "DATA")}
     with subprocess.Popen(command, env=os.environ | folders, stderr=subprocess.DEVNULL) as process:
         try:
@@ -95,3 +94,16 @@ def test_a_photograph_of_13_mb_is_answered(server):
     url = f"ws://{address}/api/kernels/{kernel}/channels?token={token}"
     said = asyncio.run(asyncio.wait_for(upload(url, png.getvalue()), 240))
     assert said.startswith("This is about phone.png.")
+
+
+def test_lab_is_set_to_open_the_docs_rendered(server):
+    address, token = server
+    url = f"http://{address}/lab/api/settings/@jupyterlab/docmanager-extension:plugin?token={token}"
+    with httpx.Client(transport=httpx.HTTPTransport(retries=8), timeout=120) as client:
+        settings = client.get(url).json()["schema"]["properties"]
+    assert settings["defaultViewers"]["default"] == {"markdown": "Markdown Preview"}
+
+
+def test_an_upload_is_read_as_ipywidgets_7_gives_it():
+    upload = SimpleNamespace(value={"a.png": {"metadata": {"name": "a.png"}, "content": b"PNG"}})
+    assert _chosen_photograph(upload) == ("a.png", b"PNG")

@@ -29,7 +29,7 @@ dependencies:
   - jinja2
   - latex2mathml
   - myst-nb>=1.2
-  # The menu buttons depend on both themes. After a change, run tests/report/test_browser.py.
+  # The menu buttons depend on both themes. After a change, run tests/report/test_book.py.
   - sphinx-book-theme=1.4.0
   - pydata-sphinx-theme=0.20.0
   - spacy

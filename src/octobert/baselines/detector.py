@@ -1,12 +1,13 @@
 """Frozen detectors, which propose regions without reading the caption.
 
-A picture's regions are a (regions, 4 + channels) tensor. Each row is a box (centre x, centre y,
+An image's regions are a (regions, 4 + channels) tensor. Each row is a box (centre x, centre y,
 width, height, as fractions) and then its features. Rows of zeros are padding.
 """
 
 from collections.abc import Callable
 from pathlib import Path
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from scipy import ndimage
@@ -24,11 +25,12 @@ from octobert.inputs.backbone import IMAGENET_MEAN, IMAGENET_STD, Backbone
 from octobert.inputs.feature_cache import IMAGE_CODE, FeatureCache
 from octobert.inputs.pixels import View, read_pixels
 
-PALE = 150  # the generated world's ground and clutter are above this in all three channels
-BLOB_GRID = 2
+PALE = 150  # in generated scenes, the background is brighter than this in all three channels
+BLOB_GRID = 2  # a blob's features are pooled to a square grid with this side
 
 
 def region_channels(settings: ModelSettings) -> int:
+    """Return the number of features that describe each region."""
     assert settings.detector is not None
     if settings.detector.name != BLOBS:
         return int(load_config(settings.detector.name).d_model)
@@ -36,20 +38,19 @@ def region_channels(settings: ModelSettings) -> int:
 
 
 def blob_regions(pixels: Tensor, grid: Tensor, count: int) -> Tensor:
-    """Find the largest patches of ink in a generated scene, and pool the backbone's features.
+    """Find the largest connected shapes in a generated scene, and pool their backbone features.
 
     A detector trained on photographs has never seen such drawings. `pixels` is (height, width, 3)
     bytes, and `grid` is (rows, columns, channels).
     """
     ink = (pixels.amin(dim=-1) < PALE).numpy()
-    patches = ndimage.find_objects(
-        ndimage.label(ink | ndimage.binary_closing(ink, [[1] * 3] * 3))[0]
-    )
-    corners = torch.tensor([[x.start, y.start, x.stop, y.stop] for y, x in patches]).view(-1, 4)
+    closed = ink | ndimage.binary_closing(ink, np.ones((3, 3)))
+    labels, _ = ndimage.label(closed)
+    spans = ndimage.find_objects(labels)
+    corners = torch.tensor([[x.start, y.start, x.stop, y.stop] for y, x in spans]).view(-1, 4)
     corners = corners / torch.tensor([ink.shape[1], ink.shape[0]] * 2)
-    corners = corners[
-        (corners[:, 2:] - corners[:, :2]).prod(dim=1).argsort(descending=True)[:count]
-    ]
+    areas = (corners[:, 2:] - corners[:, :2]).prod(dim=1)
+    corners = corners[areas.argsort(descending=True)[:count]]
     if len(corners) == 0:
         corners = torch.tensor([[0.0, 0.0, 1.0, 1.0]])
     on_grid = corners * torch.tensor([grid.shape[1], grid.shape[0]] * 2)
@@ -71,13 +72,14 @@ class Detr(nn.Module):
         """Turn (batch, height, width, 3) bytes into (batch, regions, 4 + channels) regions."""
         mean, std = (torch.tensor(x, device=pixels.device) for x in (IMAGENET_MEAN, IMAGENET_STD))
         found = self.body(((pixels / 255 - mean) / std).movedim(-1, 1))
-        best = found.logits.softmax(dim=-1)[..., -1].argsort(dim=1)[:, : self.count]
+        no_object = found.logits.softmax(dim=-1)[..., -1]
+        best = no_object.argsort(dim=1)[:, : self.count]
         regions = torch.cat([found.pred_boxes, found.last_hidden_state], dim=-1)
         return regions.take_along_dim(best[..., None], dim=1)
 
 
 class RegionCache(FeatureCache):
-    """One file of (regions, 4 + channels) per picture. Blobs pool their features from `grids`."""
+    """One file of (regions, 4 + channels) for each image. Blobs pool features from `grids`."""
 
     TASK = "Detecting regions"
 

@@ -20,9 +20,10 @@ from octobert.model.text_encoder import TextEncoder
 
 
 class Recogniser(Model):
-    """Its `Output` has a query per region, and each token's log-probabilities over the regions.
+    """Our small reimplementation, which predicts a masked word and chooses a detected region.
 
-    It reads text through OctoBERT's own text encoder, so that both start with the same knowledge.
+    Its `Output` has one query for each region, and each token's log-probabilities over the regions.
+    It uses OctoBERT's text encoder, so that both models start with the same knowledge of language.
     """
 
     def __init__(self, settings: ModelSettings, vocabulary: Tensor | None = None) -> None:
@@ -59,8 +60,8 @@ class Recogniser(Model):
             visual_embeds=self.project(regions[..., 4:]) + self.embed_box(boxes),
             visual_attention_mask=is_real,
         ).last_hidden_state
-        text, things = states.split([batch.ids.shape[1], boxes.shape[1]], dim=1)
-        scores = (self.key(things) @ self.query(text).mT).float() / text.shape[-1] ** 0.5
+        text, region_states = states.split([batch.ids.shape[1], boxes.shape[1]], dim=1)
+        scores = (self.key(region_states) @ self.query(text).mT).float() / text.shape[-1] ** 0.5
         choices = scores.masked_fill(~is_real[..., None], -torch.inf).log_softmax(dim=1)[None]
         words = self.word_head(text, batch)
         unused = torch.zeros_like(choices)
@@ -69,14 +70,16 @@ class Recogniser(Model):
     def losses(
         self, output: Output, batch: Batch, settings: TrainingSettings, counts: Tensor
     ) -> dict[str, Tensor]:
-        """Add a loss to MLM: each token of a phrase must choose the regions that fit its boxes."""
+        """Compute MLM, and a loss that makes a phrase's tokens choose the best-fitting regions."""
         gold, found = (box_convert(b, "cxcywh", "xyxy") for b in (batch.boxes, output.boxes[0]))
         best = box_iou(gold, found).nan_to_num().argmax(dim=-1)  # (B, G)
         targets = F.one_hot(best, found.shape[1]).mT.float() @ batch.box_tokens.float()  # (B, R, T)
-        shares = targets / targets.sum(dim=1, keepdim=True).clamp(min=1)
-        choosing = -(shares * torch.where(targets > 0, output.token_log_probs[0], 0)).sum()
+        target_probs = targets / targets.sum(dim=1, keepdim=True).clamp(min=1)
+        cross_entropy = -(
+            target_probs * torch.where(targets > 0, output.token_log_probs[0], 0)
+        ).sum()
         return super().losses(output, batch, settings, counts) | {
-            "position": choosing / counts[1].clamp(min=1)
+            "position": cross_entropy / counts[1].clamp(min=1)
         }
 
     def boxes_at(self, output: Output, row: int, positions: Tensor) -> list[Box]:

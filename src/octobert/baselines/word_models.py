@@ -17,7 +17,7 @@ from octobert.model.text_encoder import TextEncoder, freeze_text
 
 
 class FusionBERT(Model):
-    """A cross-encoder alone, with the image or without it."""
+    """A cross-encoder with no object decoder: the ablation w/o O, or with no image, text-only."""
 
     def __init__(self, settings: ModelSettings, vocabulary: Tensor | None = None) -> None:
         super().__init__(settings)
@@ -48,7 +48,7 @@ class FusionBERT(Model):
 
 
 class LanguageModel(Model):
-    """transformers' own masked language model, over its whole vocabulary, run only at the masks."""
+    """A released RoBERTa with its own head, which we apply only at the masked positions."""
 
     def __init__(self, settings: ModelSettings, vocabulary: Tensor | None = None) -> None:
         super().__init__(settings)
@@ -68,9 +68,9 @@ class LanguageModel(Model):
 
         if not roberta.encoder.layer:
             hidden = at_masks(roberta(batch.ids, attention_mask=bias).last_hidden_state)
-        else:  # after the last attention no token reads another, so the rest can be dropped
+        else:  # after the last attention, tokens are independent, so only the masks are kept
             with roberta.encoder.layer[-1].attention.register_forward_hook(
-                lambda _, __, read: (at_masks(read[0])[None], *read[1:])
+                lambda _, __, outputs: (at_masks(outputs[0])[None], *outputs[1:])
             ):
                 hidden = roberta(batch.ids, attention_mask=bias).last_hidden_state[0]
         return Output.words_only(self.word_head.logits(hidden), batch.ids)

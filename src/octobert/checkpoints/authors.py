@@ -14,8 +14,8 @@ from octobert.core.storage import ROOT, read_json
 from octobert.model.files import restore_weights
 from octobert.model.octobert import OctoBERT
 
-# Their names to ours, applied in turn. What matches none of ours is unused by their model too:
-# RoBERTa's pooler, and a head for masked image modelling.
+# Substitutions that turn their tensor names into ours, applied in order. The tensors left over are
+# unused by their model too: RoBERTa's pooler, and a head for masked image modelling.
 RENAMES = {
     r"^transformer\.": "",
     r"^backbone\.0\.body": "image_encoder.backbone.body",

@@ -34,16 +34,27 @@ REPLAY, TAUGHT = "word_head.experience.", "word_head.taught."  # the tensors tha
 
 
 def save_model(model: Model, path: str | Path) -> None:
-    """Write a model, with any words that it has been taught."""
+    """Write a model to a safetensors file, with any words that it has been taught.
+
+    Args:
+        model: Any model of this package. Frozen pre-trained encoders are stored by name only.
+        path: The file to write. An existing file is replaced.
+    """
     head = model.word_head
     prior = head.experience.language_prior if isinstance(head, TeachableHead) else None
     write_model(model, path, {}, taught=[*head.word_rows], reader=prior)
 
 
 def load_model(source: str | Path = SHIPPED) -> Model:
-    """Load one of our models or checkpoints, or the authors', in evaluation mode.
+    """Load one of our models or checkpoints, or the authors' checkpoint. No code in it is run.
 
-    The default ships with the package: OctoBERT as the profile `shipped` trains it.
+    Args:
+        source: A model file, a checkpoint, a run's folder, or a name on the Hugging Face hub
+            (`OWNER/REPO` or `OWNER/REPO/FILE`). The default is the model that ships with the
+            package, which is OctoBERT as the profile `shipped` trains it.
+
+    Returns:
+        The model, on the CPU and in evaluation mode.
     """
     path = locate_model(source)
     if path.suffix.lower() in PICKLES:
@@ -93,7 +104,7 @@ def locate_model(source: str | Path) -> Path:
 
 
 def weights_hash(path: Path) -> str:
-    """Hash a model file's weights. The states that `learn` replays are no part of them."""
+    """Hash a model file's weights. The hidden states that `learn` stores are left out."""
     return _weights_hash(path, file_version(path))
 
 

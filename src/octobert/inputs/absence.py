@@ -1,4 +1,4 @@
-"""What a model needs in order to say "not there": phrases alone, and pictures of nothing."""
+"""The extra training data of `model.absence`: phrases that stand alone, and empty images."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -15,16 +15,17 @@ from octobert.data.spelling import as_subject
 from octobert.inputs.pixels import picture_of
 from octobert.inputs.tokens import Example, Tokeniser
 
-BLANK = 0.25  # this share of the captions that lose their picture get one of a single colour
+BLANK = 0.25  # of the captions that lose their image, the fraction that get a one-colour image
 
 
 def no_picture(channels: int) -> Tensor:
-    """Return what a model reads in place of a picture: a single feature of zeros."""
+    """Return a model's input when there is no image: a single feature vector of zeros."""
     return torch.zeros(1, 1, channels)
 
 
 @cache
 def blank_pictures() -> list[Picture]:
+    """Return 27 images of one colour each."""
     return [picture_of(Image.new("RGB", (64, 64), c)) for c in product((0, 128, 255), repeat=3)]
 
 
@@ -35,25 +36,32 @@ def bare_caption(picture: Picture, phrase: str, boxes: Sequence[Box] = ()) -> Ca
 
 
 def bare_examples(examples: Sequence[Example], tokeniser: Tokeniser) -> list[Example]:
-    """Draw one boxed phrase for every two captions, with a better chance for rare nouns.
+    """Sample one boxed phrase for every two captions, favouring rare nouns.
 
-    They ignore the seed, so that runs share their text states.
+    The sample ignores the seed, so that all runs can use one cache of RoBERTa's output.
     """
-    if not (phrases := [phrase for example in examples for phrase in _phrases(example, tokeniser)]):
+    phrases = [phrase for example in examples for phrase in _phrases(example, tokeniser)]
+    if not phrases:
         return []
     nouns = [text.split()[-1].lower() for _, text, _ in phrases]
-    chances = np.array([*map(Counter(nouns).get, nouns)]) ** -0.5
+    frequency = Counter(nouns)
+    chances = np.array([frequency[noun] for noun in nouns]) ** -0.5
     rng = np.random.default_rng(0)
     drawn = rng.choice(len(phrases), len(examples) // 2, p=chances / chances.sum())
     return tokeniser.examples([bare_caption(*phrases[index]) for index in drawn])
 
 
 def _phrases(example: Example, tokeniser: Tokeniser) -> list[tuple[Picture, str, list[Box]]]:
-    """Read a caption's phrases off its runs of tokens that have the same boxes."""
+    """Recover a caption's phrases, which are its runs of tokens that have the same boxes."""
     found = []
     tokens = zip(example.ids.tolist(), example.box_tokens.T.tolist(), strict=True)
-    for owns, run in groupby(tokens, key=lambda token: token[1]):
-        if any(owns) and (text := tokeniser.tokenizer.decode([id_ for id_, _ in run])).strip():
+    for has_box, run in groupby(tokens, key=lambda token: token[1]):
+        if not any(has_box):
+            continue
+        text = tokeniser.tokenizer.decode([token_id for token_id, _ in run])
+        if text.strip():
+            # Only the caption's first word has no space before it, and it loses its capital.
             text = text.strip() if text[0] == " " else text[0].lower() + text[1:]
-            found.append((example.picture, text, [*map(tuple, example.boxes[owns].tolist())]))
+            boxes = [tuple(box) for box in example.boxes[has_box].tolist()]
+            found.append((example.picture, text, boxes))
     return found

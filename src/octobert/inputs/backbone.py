@@ -1,5 +1,6 @@
 """The frozen image encoder: pixels in, a grid of feature vectors out."""
 
+import math
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -21,13 +22,13 @@ from octobert.core.settings import BackboneSettings
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
 IMAGENET = IMAGENET_MEAN, IMAGENET_STD
-MAX_LEADING_TOKENS = 16
-PIXEL_STEP = 128
+MAX_LEADING_TOKENS = 16  # class and register tokens, which come before a ViT's patches
+PIXEL_STEP = 128  # on a GPU, each side of an image is padded to a multiple of this
 BAD_MODEL = AttributeError, LookupError, RuntimeError, TypeError, ValueError
 
 
 def colour_histograms(pixels: Tensor, grid: tuple[int, int], bins: int) -> Tensor:
-    """Describe each cell by a soft RGB histogram, as (batch, bins³, rows, columns).
+    """Describe each image patch by a soft RGB histogram, as (batch, bins³, rows, columns).
 
     Backbones learn to ignore colour, yet a fifth of the paper's test words are colours. The square
     root and the scale give every histogram a root mean square of 1.
@@ -40,7 +41,7 @@ def colour_histograms(pixels: Tensor, grid: tuple[int, int], bins: int) -> Tenso
 
 
 def pixel_statistics(settings: BackboneSettings) -> tuple[Sequence[float], Sequence[float]]:
-    """Look up the mean and deviation of each colour, by which a backbone standardises pixels."""
+    """Look up the mean and standard deviation by which a backbone normalises each colour."""
     name = settings.name
     unstated = Path(name).is_dir() and not any(Path(name).glob("*processor_config.json"))
     if settings.imagenet_statistics or unstated:
@@ -58,7 +59,7 @@ def pixel_statistics(settings: BackboneSettings) -> tuple[Sequence[float], Seque
 
 def _timm_config(name: str) -> Any:
     architecture = name.removeprefix("timm/")
-    with suppress(RuntimeError):  # its answer to an unknown tag
+    with suppress(RuntimeError):  # which timm raises for an unknown tag
         if timm.is_model(architecture):
             return timm.get_pretrained_cfg(architecture) or timm.models.PretrainedCfg()
     raise InputError(f"{name}: timm has no such model")
@@ -100,13 +101,14 @@ class Backbone(nn.Module):
 
     def _from_transformers(self) -> int:
         whole = load_transformer(self.settings.name, self.settings.pretrained)
-        self.body = getattr(whole, "vision_model", whole)  # CLIP and its kin have a text half too
+        self.body = getattr(whole, "vision_model", whole)  # models such as CLIP also encode text
         config, arguments = self.body.config, signature(self.body.forward).parameters
         if "pixel_values" not in arguments or getattr(config, "mask_ratio", False):
             raise InputError(
                 f"{self.settings.name}: is no model that turns a whole image into a grid"
             )
-        self.options = dict.fromkeys({"interpolate_pos_encoding"} & arguments.keys(), True)
+        can_interpolate = "interpolate_pos_encoding" in arguments
+        self.options = {"interpolate_pos_encoding": True} if can_interpolate else {}
         return config.hidden_sizes[-1] if hasattr(config, "hidden_sizes") else config.hidden_size
 
     def train(self, mode: bool = True) -> Self:
@@ -127,38 +129,38 @@ class Backbone(nn.Module):
 
     @property
     def can_pad(self) -> bool:
-        """Whether `forward_padded` is exact. In a plain ResNet, only the windows mix cells."""
+        """Whether `forward_padded` is exact. It is for a plain ResNet, whose layers are local."""
         plain = re.fullmatch(r"timm/resnet\d+(\..*)?", self.settings.name)
         return bool(plain) and not self.settings.colour_bins
 
     def forward_padded(self, images: list[Tensor]) -> list[Tensor]:
         """Encode images in one pass, padded to one of a few sizes, since cuDNN plans for each.
 
-        Whatever lies outside an image is zeroed before every window reads it, just as a
-        convolution pads the image's own edge.
+        The padding is set to zero before every convolution and pooling layer, so each image gets
+        the features that it would get alone.
         """
         sizes = [image.shape[:2] for image in images]
-        height, width = (
-            -(-max(side) // PIXEL_STEP) * PIXEL_STEP for side in zip(*sizes, strict=True)
-        )
+        height = math.ceil(max(rows for rows, _ in sizes) / PIXEL_STEP) * PIXEL_STEP
+        width = math.ceil(max(columns for _, columns in sizes) / PIXEL_STEP) * PIXEL_STEP
         pixels = images[0].new_zeros(len(images), height, width, 3)
         inside = torch.zeros_like(pixels[:, None, ..., 0], dtype=torch.bool)
         for place, (rows, columns) in enumerate(sizes):
             pixels[place, :rows, :columns] = images[place]
             inside[place, :, :rows, :columns].fill_(True)
 
-        def blank(_: nn.Module, inputs: tuple[Tensor]) -> Tensor:
+        def zero_padding(_: nn.Module, inputs: tuple[Tensor]) -> Tensor:
             stride = height // inputs[0].shape[2]
             return inputs[0] * inside[..., ::stride, ::stride]
 
         with ExitStack() as hooks:
             for module in self.body.modules():
                 if getattr(module, "kernel_size", 1) not in (1, (1, 1)):
-                    hooks.enter_context(module.register_forward_pre_hook(blank))
+                    hooks.enter_context(module.register_forward_pre_hook(zero_padding))
             grids = self(pixels)
         stride = height // grids.shape[1]
         return [
-            g[: -(-h // stride), : -(-w // stride)] for g, (h, w) in zip(grids, sizes, strict=True)
+            grid[: math.ceil(rows / stride), : math.ceil(columns / stride)]
+            for grid, (rows, columns) in zip(grids, sizes, strict=True)
         ]
 
     def _grid(self, pixels: Tensor) -> Tensor:
@@ -173,7 +175,8 @@ class Backbone(nn.Module):
             return states
         config, sides = self.body.config, pixels.shape[-2:]
         if stages := len(getattr(config, "depths", ())):  # Swin pads, and halves at each stage
-            rows, columns = (-(-side // (config.patch_size << stages - 1)) for side in sides)
+            stride = config.patch_size * 2 ** (stages - 1)
+            rows, columns = (math.ceil(side / stride) for side in sides)
         else:
             rows, columns = (side // config.patch_size for side in sides)
         leading = states.shape[1] - rows * columns  # class and register tokens
@@ -182,6 +185,7 @@ class Backbone(nn.Module):
 
     @contextmanager
     def _refusing(self, fault: str) -> Iterator[None]:
+        """Turn a library's complaint about an unsuitable model into an `InputError`."""
         try:
             yield
         except (AssertionError, *BAD_MODEL) as error:

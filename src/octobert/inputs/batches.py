@@ -18,15 +18,15 @@ class Batch(NamedTuple):
     """Shapes: B captions, T tokens, G gold boxes, M masked tokens in the whole batch."""
 
     images: list[Tensor]  # each (height, width, 3) bytes, or (rows, columns, channels) features
-    image_of: Tensor  # (B,) each caption's place in `images`
+    image_of: Tensor  # (B,) each caption's index in `images`
     ids: Tensor  # (B, T) the input, masks included
     attention_mask: Tensor  # (B, T) False at padding
-    masked_positions: Tensor  # (M,) places in the flattened (B × T) input
-    labels: Tensor  # (M,) the token ids that belong there
+    masked_positions: Tensor  # (M,) indices into the flattened (B × T) input
+    labels: Tensor  # (M,) the original token ids there
     boxes: Tensor  # (B, G, 4) centre x, centre y, width, height, as fractions
     box_tokens: Tensor  # (B, G, T) which tokens each box grounds
     box_counts: list[int]  # (B,) stays on the host, for the matcher
-    text_states: Tensor | None = None  # (B, T, width) a frozen RoBERTa's, if they were cached
+    text_states: Tensor | None = None  # (B, T, width) a frozen RoBERTa's cached output
 
     def to(self, device: torch.device) -> "Batch":
         moved: dict[str, Any] = {
@@ -38,7 +38,7 @@ class Batch(NamedTuple):
         return self._replace(images=images, **moved)
 
     def padded(self, limit: int) -> "Batch":
-        """Pad T to a multiple of 16, up to `limit`, so that a GPU meets only a few lengths."""
+        """Pad T to a multiple of 16, up to `limit`, so that a GPU sees only a few lengths."""
         length = self.ids.shape[1]
         more = min(-length % TOKEN_STEP, limit - length)
         states = None if self.text_states is None else F.pad(self.text_states, (0, 0, 0, more))
@@ -54,6 +54,7 @@ class Batch(NamedTuple):
 def collate(
     items: Sequence[Masked], images: list[Tensor], image_of: Sequence[int], pad_id: int
 ) -> Batch:
+    """Pad masked captions and their boxes into a batch. `image_of` indexes `images`."""
     counts = [len(item.example.boxes) for item in items]
     shape = len(items), max(len(item.ids) for item in items)
     ids, labels = np.full(shape, pad_id), np.full(shape, pad_id)

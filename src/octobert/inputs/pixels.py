@@ -1,4 +1,4 @@
-"""Crop and resize pictures for the backbone."""
+"""Crop and resize images for the backbone."""
 
 from hashlib import sha256
 from io import BytesIO
@@ -21,7 +21,7 @@ SMALLEST_CROP = 0.6  # of each side
 
 
 class View(NamedTuple):
-    """The part of a picture that the backbone sees, as fractions, and its size in pixels."""
+    """The crop that the backbone sees, in fractions of the image, and its size in pixels."""
 
     height: int
     width: int
@@ -40,6 +40,7 @@ def picture_of(source: Photograph) -> Picture:
 
 
 def read_pixels(picture: Picture, view: View) -> Tensor:
+    """Read a view of an image as (height, width, 3) bytes."""
     needed = (view.width, view.height) if view.crop == WHOLE_IMAGE else None
     return cut(open_image(picture.source, needed), view)
 
@@ -77,6 +78,7 @@ def random_view(
 
 
 def boxes_in_crop(boxes: NDArray[np.float32], crop: Box) -> NDArray[np.float32]:
+    """Convert boxes from fractions of the image to fractions of a crop."""
     x0, y0, x1, y1 = crop
     return ((boxes - [x0, y0, x0, y0]) / ([x1 - x0, y1 - y0] * 2)).astype(np.float32)
 

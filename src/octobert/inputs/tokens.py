@@ -12,7 +12,7 @@ from octobert.core.hub import load_tokenizer
 from octobert.core.settings import ModelSettings
 from octobert.data.records import Box, Caption, Cloze, Picture, pairwise_iou
 
-FUSE_AT_IOU = 0.95
+FUSE_AT_IOU = 0.95  # gold boxes that overlap this much are one object
 CHUNK = 2048  # captions tokenised at once, as the tokenizer's records are large
 WORD = re.compile(r"\S+")
 SIDE = re.compile("left|(?<!b)right", re.IGNORECASE)  # inside a word too, as in "leftmost"
@@ -20,12 +20,14 @@ SIDE = re.compile("left|(?<!b)right", re.IGNORECASE)  # inside a word too, as in
 
 @dataclass(frozen=True, slots=True)
 class Example:
+    """A tokenised caption, with its image and its gold boxes."""
+
     picture: Picture
     ids: NDArray[np.int64]  # (tokens,), between <s> and </s>
     boxes: NDArray[np.float32]  # (boxes, 4): x0, y0, x1, y1 as fractions
     box_tokens: NDArray[np.bool_]  # (boxes, tokens)
-    mentions_left_or_right: bool  # it says left or right, so it cannot be mirrored
-    word_of: NDArray[np.int64] | None = None  # (tokens,) the number of each one's word
+    mentions_left_or_right: bool  # if so, its image must not be mirrored
+    word_of: NDArray[np.int64] | None = None  # (tokens,) the index of each token's word
     groundable: NDArray[np.bool_] | None = None  # (tokens,) in a boxed phrase's noun or adjective
 
 
@@ -39,7 +41,7 @@ class Masked:
 
 
 class Tokeniser:
-    """The text encoder's tokenizer, held to the length that the position head can point into."""
+    """The text encoder's tokenizer, limited to the length that the position head covers."""
 
     def __init__(self, settings: ModelSettings) -> None:
         self.tokenizer = load_tokenizer(settings.text.name)
@@ -61,7 +63,7 @@ class Tokeniser:
         return [example for example, _ in self._encode(captions)]
 
     def clozes(self, tests: Sequence[Cloze]) -> list[Masked]:
-        """Encode each test with one mask for each token of its word."""
+        """Encode each test example, with one mask for each token of its word."""
         items, encoded = [], self._encode([test.caption for test in tests])
         for test, (example, offsets) in zip(tests, encoded, strict=True):
             masked = _overlaps(offsets, test.start, test.end)
@@ -69,7 +71,7 @@ class Tokeniser:
         return items
 
     def _encode(self, captions: Sequence[Caption]) -> Iterator[tuple[Example, NDArray[np.int64]]]:
-        """Yield each caption's example, and the (tokens, 2) characters of its tokens."""
+        """Yield each caption's example, and the (tokens, 2) character spans of its tokens."""
         for start in range(0, len(captions), CHUNK):
             chunk = captions[start : start + CHUNK]
             texts = [caption.text for caption in chunk]
@@ -103,15 +105,15 @@ def _overlaps(offsets: NDArray[np.int64], start: ArrayLike, end: ArrayLike) -> N
 def _targets(
     caption: Caption, offsets: NDArray[np.int64]
 ) -> tuple[NDArray[np.float32], NDArray[np.bool_]]:
-    """Return the caption's distinct boxes, each pointing at every phrase that names it."""
+    """Return the caption's distinct boxes, and for each the tokens of all phrases that name it."""
     boxes: list[Box] = [box for phrase in caption.phrases for box in phrase.boxes]
     if not boxes:
         return np.zeros((0, 4), np.float32), np.zeros((0, len(offsets)), bool)
     spans = [_overlaps(offsets, phrase.start, phrase.end) for phrase in caption.phrases]
     tokens = np.repeat(spans, [len(phrase.boxes) for phrase in caption.phrases], axis=0)
-    first_twin = (pairwise_iou(boxes, boxes) >= FUSE_AT_IOU).argmax(axis=1)
-    kept = np.unique(first_twin)
-    return np.array(boxes, np.float32)[kept], (kept[:, None] == first_twin) @ tokens
+    first_duplicate = (pairwise_iou(boxes, boxes) >= FUSE_AT_IOU).argmax(axis=1)
+    kept = np.unique(first_duplicate)
+    return np.array(boxes, np.float32)[kept], (kept[:, None] == first_duplicate) @ tokens
 
 
 def count_tokens(examples: Sequence[Example], size: int) -> NDArray[np.int64]:

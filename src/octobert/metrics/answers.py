@@ -1,4 +1,4 @@
-"""Handing the tests to a model that lives elsewhere, and taking its answers back."""
+"""Exporting test examples for a model outside this package, and reading its answers."""
 
 import json
 from collections import Counter, defaultdict
@@ -14,7 +14,7 @@ from octobert.data.benchmarks import Tests
 from octobert.data.records import Box, Cloze
 from octobert.metrics.predictions import Prediction, check_alike, check_unit
 
-Answers = dict[str, list[Prediction]]  # by split, in the order of the tests
+Answers = dict[str, list[Prediction]]  # by split, in the order of the test examples
 ANSWERED = {"rank", "log_prob", "boxes", "guess"}
 
 
@@ -23,11 +23,17 @@ class AnswerLine(UserRecord, coerce_numbers_to_str=True, allow_inf_nan=False):
     rank: Any = None
     log_prob: Any = None
     boxes: list[Box] | None = None
-    size: tuple[PositiveFloat, PositiveFloat] | None = None  # by default, the test's
+    size: tuple[PositiveFloat, PositiveFloat] | None = None  # by default, the image's own
 
 
 def write_tests(tests: Tests, path: str | Path) -> None:
-    """Write one test a line. Its boxes are in pixels of `size`, which a resized file may lack."""
+    """Write one test example on each line, as JSON.
+
+    Args:
+        tests: The test examples, by split.
+        path: The file to write. Its boxes are in pixels of each line's `size`, which is the size
+            that was annotated. An image file that has since been resized has another.
+    """
     lines = (
         {
             "format": 1,
@@ -46,7 +52,7 @@ def write_tests(tests: Tests, path: str | Path) -> None:
 
 
 def write_answers(answers: Answers, tests: Tests, path: str | Path) -> None:
-    """Write one answer a line, by id. With no caption and no gold box, the file can be shared."""
+    """Write one answer on each line. The file has no caption or gold box, so it can be shared."""
     lines = (
         {"format": 1, "id": name} | answer.model_dump(include=ANSWERED)
         for split in answers
@@ -56,9 +62,16 @@ def write_answers(answers: Answers, tests: Tests, path: str | Path) -> None:
 
 
 def read_answers(path: str | Path, tests: Tests, every_split: bool = True) -> Answers:
-    """Read exactly one answer to each test, from lines in any order, and join it to its gold.
+    """Read exactly one answer to each test example, and add the gold word and boxes to it.
 
-    A line with no id, as in a predictions file, answers the test that has its word and gold boxes.
+    Args:
+        path: A file with one JSON answer on each line, in any order. A line with no `id`, as in a
+            predictions file, answers the test example that has its word and gold boxes.
+        tests: The test examples, by split.
+        every_split: If false, a split that has no answer at all is left out and is not an error.
+
+    Returns:
+        The predictions of each split, in the order of its test examples.
     """
     splits = {split: _by_id(tests[split]) for split in tests}
     known = {name: test for named in splits.values() for name, test in named.items()}
@@ -98,7 +111,7 @@ def read_answers(path: str | Path, tests: Tests, every_split: bool = True) -> An
 
 
 def _by_id(tests: Iterable[Cloze]) -> dict[str, Cloze]:
-    """Name each test. With nested phrases one gap can have several, and the later get a `+`."""
+    """Give each example an id. Nested phrases can mask the same word, so repeats end in `+`."""
     named, uses = {}, Counter[str]()
     for test in tests:
         named[test.id + "+" * uses[test.id]] = test

@@ -22,7 +22,7 @@ def interval_row(tests: int, intervals: pd.DataFrame) -> dict[str, float]:
 
 
 def format_score(row: pd.Series, metric: str) -> str:
-    """Format a rate in percent, a logarithm or a cosine, with its interval if it has one."""
+    """Format a percentage, a logarithm or a cosine, with its confidence interval if it has one."""
     scale, digits = (1, 2) if metric.startswith(("log", "among", "gold", "errors")) else (100, 1)
     numbers = (row.get(metric + end) for end in ("", "_low", "_high"))
     value, low, high = ("" if pd.isna(x) else f"{x * scale:z.{digits}f}" for x in numbers)

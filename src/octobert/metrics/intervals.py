@@ -1,6 +1,6 @@
-"""95% intervals that cover the luck of training, of the test words and of the test images.
+"""95% confidence intervals that cover the variation between seeds, test words and test images.
 
-Outcomes have a row for each test and seed, with the columns `seed`, `word` and `image`.
+A table of results has a row for each test example and seed, and columns `seed`, `word` and `image`.
 """
 
 from collections.abc import Sequence
@@ -16,8 +16,15 @@ CLUSTERS = ["seed", "word", "image"]
 
 
 def seed_interval(values: ArrayLike, margin: float = np.nan) -> pd.Series:
-    """Average one value for each seed. Student's interval over them joins, in quadrature, the
-    `margin` that the choice of tests gives. With neither there is no interval.
+    """Average one value for each seed, with a 95% confidence interval.
+
+    Args:
+        values: One number for each seed. Missing values are dropped.
+        margin: The half-width that is due to the choice of test examples. It is added in quadrature
+            to the half-width of Student's t interval over the seeds.
+
+    Returns:
+        The mean as `value`, with `low` and `high`. These are NaN with one seed and no margin.
     """
     seeds = pd.Series(values, dtype=float).dropna()
     margins = pd.Series([margin, scipy.stats.t.ppf(0.975, len(seeds) - 1) * seeds.sem()])
@@ -26,7 +33,7 @@ def seed_interval(values: ArrayLike, margin: float = np.nan) -> pd.Series:
 
 
 def shared_seeds(*sides: pd.DataFrame) -> list[pd.DataFrame]:
-    """Keep each side's outcomes in the seeds that all of them have."""
+    """Restrict several tables of results to the seeds that all of them have."""
     seeds = set.intersection(*(set(side["seed"]) for side in sides))
     return [side[side["seed"].isin(seeds)] for side in sides]
 
@@ -34,10 +41,16 @@ def shared_seeds(*sides: pd.DataFrame) -> list[pd.DataFrame]:
 def estimate(
     outcomes: pd.DataFrame, less: pd.DataFrame | None = None, columns: Sequence[str] = ()
 ) -> pd.DataFrame:
-    """Return each metric's `value`, `low` and `high`, or those of its difference from `less`.
+    """Estimate metrics, or their difference between two models, with 95% confidence intervals.
 
-    The metrics are GOVA's, or else the means of some `columns`. A column `weight` is honoured.
-    A difference uses the seeds that both sides have.
+    Args:
+        outcomes: One model's results, with a row for each test example and seed. If it has a column
+            `weight`, the means are weighted.
+        less: Another model's results, to be subtracted. Only the seeds that both have are used.
+        columns: Columns to average, in place of GOVA's metrics.
+
+    Returns:
+        A row for each metric, with the columns `value`, `low` and `high`.
     """
     sides = [outcomes] if less is None else shared_seeds(outcomes, less)
     (means, influence), *rest = (_linearised(side, columns) for side in sides)
@@ -50,7 +63,7 @@ def estimate(
         sums = influence.groupby(list(levels), sort=False).sum()
         return (sums**2).sum() * len(sums) / (len(sums) - 1 or np.nan)
 
-    # Cameron, Gelbach and Miller (2011): what words and images share is otherwise counted twice.
+    # Two-way clustered variance, by word and by image (Cameron, Gelbach and Miller, 2011).
     words, images = variance("word"), variance("image")
     both = np.fmax(np.fmax(words, images), words + images - variance("word", "image"))
     counts = [influence.index.unique(level).size for level in ("word", "image")]
@@ -68,7 +81,7 @@ def estimate(
 def _linearised(
     outcomes: pd.DataFrame, columns: Sequence[str]
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Return each seed's metrics, and each row's share in the error of their mean."""
+    """Return each seed's metrics, and each row's influence on their mean."""
     outcomes = outcomes.set_index(CLUSTERS)
     items = outcomes[list(columns)].astype(float) if columns else item_metrics(outcomes)
     weight = outcomes["weight"] if "weight" in outcomes else pd.Series(1.0, outcomes.index)

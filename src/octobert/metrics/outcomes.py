@@ -1,4 +1,4 @@
-"""Outcomes on disk: what each run measured, test by test. They hold no caption, box or photograph.
+"""Results on disk, with a row for each test example. They hold no caption, box or photograph.
 
 `FOLDER/EXPERIMENT/MODEL.SEED.csv.xz` is one run's table. The `.json` file beside it gives the
 format's version, and the settings, commit and processor that made it.
@@ -21,12 +21,14 @@ TEXT = dict.fromkeys(["row", "word", "taught", "image", "id", "guess"], str)
 
 
 class Origin(BaseModel):
+    """What produced a table of results."""
+
     format: Literal[1] = 1
     profile: str
-    settings: str  # a name for the settings that the table depends on
-    corpus: str  # and for the captions, boxes and photographs
-    weights: str | None  # and for the trained model, if it is of one
-    key: str | None = None  # of all that made it, the code included
+    settings: str  # a hash of the settings that the table depends on
+    corpus: str  # a hash of the captions, boxes and photographs
+    weights: str | None  # a hash of the trained model, if there is one
+    key: str | None = None  # the cache key, which also covers the code
     commit: str | None
     processor: str
     seconds: int
@@ -37,7 +39,7 @@ def outcome_file(folder: Path, experiment: str, model: str, seed: int) -> Path:
 
 
 def origin_of(path: Path) -> Origin | None:
-    """Read what made an outcome. Return None if it has not been recorded."""
+    """Read what produced a table of results. Return None if the table is not stored."""
     beside = _origin_file(path)
     return read_json(beside, Origin) if beside.exists() and path.exists() else None
 
@@ -64,10 +66,17 @@ def read_outcomes(
     seeds: Collection[int] | None = None,
     folder: str | Path = RECORDED,
 ) -> pd.DataFrame:
-    """Read all runs of an experiment into one table, by default those recorded on photographs.
+    """Read an experiment's stored results into one table.
 
-    A row has its run's `model` and `seed`. A test's row also has its `id`, `word`, `image` and
-    `word_class`. docs/outcomes.md lists the experiments and their columns.
+    Args:
+        experiment: Its name. docs/outcomes.md lists the experiments and their columns.
+        models: The models to read. By default, all.
+        seeds: The seeds to read. By default, all.
+        folder: A study's `outcomes` folder. By default, the precomputed results of `flickr-cpu`.
+
+    Returns:
+        The rows of all those runs, each with its `model` and `seed`. A test example's row also has
+        its `id`, `word`, `image` and `word_class`.
     """
     folder = Path(folder).expanduser()
     known = sorted(path.name for path in folder.glob("*") if path.is_dir())

@@ -42,7 +42,7 @@ Corners = Annotated[Box, AfterValidator(_ordered)]
 
 
 class Prediction(BaseModel):
-    """One test's outcome. A model that gives no words, or no boxes, has null in those fields."""
+    """A model's answer to one test example. If it predicts no word or no boxes, those are null."""
 
     model_config = ConfigDict(frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
 
@@ -72,6 +72,14 @@ Lines = list[tuple[int, Prediction]]  # each with its number in the file
 
 
 def read_predictions(path: str | Path) -> list[Prediction]:
+    """Read and check a predictions file.
+
+    Args:
+        path: A file with one `Prediction` on each line, as JSON.
+
+    Returns:
+        The predictions, in the file's order.
+    """
     lines = read_json_lines(path, Prediction)
     check_alike(lines, path)
     check_unit(lines, path)
@@ -79,6 +87,12 @@ def read_predictions(path: str | Path) -> list[Prediction]:
 
 
 def write_predictions(predictions: Iterable[Prediction], path: str | Path) -> None:
+    """Write a predictions file.
+
+    Args:
+        predictions: One for each test example.
+        path: The file to write, with one line of JSON for each prediction.
+    """
     write_text(path, "".join(f"{prediction.model_dump_json()}\n" for prediction in predictions))
 
 
@@ -90,10 +104,10 @@ def check_alike(lines: Lines, path: str | Path) -> None:
 
 
 def check_unit(lines: Lines, path: str | Path, sizes: Mapping[int, Size] | None = None) -> None:
-    """Refuse boxes that cannot be in the unit of the gold ones. `sizes` has each line's picture's.
+    """Refuse boxes that cannot be in the gold boxes' unit. `sizes` has each line's image size.
 
-    A single box may lie anywhere. But over many tests a model's boxes reach about as far as the
-    gold ones do, and few end well outside their picture.
+    A single box may lie anywhere. But over many test examples, a model's coordinates get about as
+    large as the gold ones, and few of its boxes end well outside their image.
     """
     boxes = [(number, box) for number, prediction in lines for box in prediction.boxes or ()]
     if not boxes:

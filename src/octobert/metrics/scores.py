@@ -1,4 +1,4 @@
-"""The metrics of section 2.2: for each test, overall, by word, and with bootstrap intervals."""
+"""The metrics of the paper's section 2.2: for each test example, overall, and for each word."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -13,22 +13,22 @@ from octobert.metrics.predictions import Prediction
 
 
 def iou_all(gold: Boxes, predicted: Boxes) -> float:
-    """Return the overlap of the two smallest enclosing boxes (Eq. 3). No prediction scores 0."""
+    """Eq. 3: the IoU of the box around all gold boxes with the box around all predicted ones."""
     return pairwise_iou([enclosing(gold)], [enclosing(predicted)]).item() if predicted else 0.0
 
 
 def iou_any(gold: Boxes, predicted: Boxes) -> float:
-    """Average each gold box's best overlap (Eq. 2)."""
+    """Eq. 2: each gold box's best IoU, averaged. As in Eq. 3, predicting no box scores 0."""
     return float(pairwise_iou(gold, predicted).max(axis=1).mean()) if predicted else 0.0
 
 
 def iou_any_pred(gold: Boxes, predicted: Boxes) -> float:
-    """Average each *predicted* box's best overlap. This is the published tables' Any-IoU."""
+    """Average each *predicted* box's best IoU. This is the published tables' Any-IoU."""
     return iou_any(predicted, gold) if predicted else 0.0
 
 
 def log_g_ppl(mean_log_ppl: ArrayLike, mean_iou: ArrayLike) -> NDArray[np.float64]:
-    """Compute Eq. 4 on a test set's means. Test by test it would be infinite after one miss."""
+    """Eq. 4, on a test set's means. Averaged over examples, one IoU of 0 would make it infinite."""
     with np.errstate(divide="ignore"):
         return np.asarray(mean_log_ppl, float) - np.log(np.asarray(mean_iou, float))
 
@@ -41,7 +41,7 @@ HIT_IOU = 0.5
 
 
 def item_outcomes(predictions: Sequence[Prediction]) -> pd.DataFrame:
-    """Tabulate each test's `rank`, `log_prob` and overlaps, as far as the model gave them."""
+    """Tabulate each example's `rank`, `log_prob` and IoUs, as far as the model predicts them."""
     rows = []
     for p in predictions:
         row = {} if p.rank is None else {"rank": p.rank, "log_prob": p.log_prob}
@@ -52,7 +52,7 @@ def item_outcomes(predictions: Sequence[Prediction]) -> pd.DataFrame:
 
 
 def item_metrics(outcomes: pd.DataFrame) -> pd.DataFrame:
-    """Turn outcomes into the columns whose means are the metrics."""
+    """Turn per-example results into the columns whose means are the metrics."""
     given, columns, hits = outcomes.dropna(axis=1, how="all"), {}, {}
     if "rank" in given:
         hits = {f"hr@{k}": given["rank"] <= k for k in TOP_K}
@@ -65,14 +65,14 @@ def item_metrics(outcomes: pd.DataFrame) -> pd.DataFrame:
 
 
 def item_scores(predictions: Sequence[Prediction]) -> pd.DataFrame:
-    """Score each test, under its word and image. Every metric but log G-PPL is a column's mean."""
+    """Score each example, indexed by word and image. All metrics but log G-PPL are column means."""
     index = [(p.word, p.image or f"item {n}") for n, p in enumerate(predictions)]
     items = item_metrics(item_outcomes(predictions))
     return items.set_axis(pd.MultiIndex.from_tuples(index, names=["word", "image"]))
 
 
 def with_log_g_ppl(means: pd.DataFrame) -> pd.DataFrame:
-    """Add log G-PPL for each protocol whose mean IoU stands beside a mean log PPL."""
+    """Add log G-PPL for each protocol for which `means` has both an IoU and log PPL."""
     grounded = {
         f"log_g_ppl_{protocol}": log_g_ppl(means["log_ppl"], means[f"iou_{protocol}"])
         for protocol in PROTOCOLS
@@ -82,21 +82,42 @@ def with_log_g_ppl(means: pd.DataFrame) -> pd.DataFrame:
 
 
 def score(predictions: Sequence[Prediction]) -> dict[str, float]:
-    """Compute every metric that the predictions allow. Rates are fractions."""
+    """Compute every metric that the predictions allow.
+
+    Args:
+        predictions: One for each test example.
+
+    Returns:
+        The metrics by name, such as `hr@1`, `iou_all` and `log_g_ppl_all`. Hit rates, accuracies
+        and IoUs are fractions.
+    """
     return _overall(item_scores(predictions)).to_dict()
 
 
 def score_words(predictions: Sequence[Prediction]) -> pd.DataFrame:
-    """Return a row for each word: its number of tests `n`, then every metric."""
+    """Compute the metrics of each word.
+
+    Args:
+        predictions: One for each test example.
+
+    Returns:
+        A row for each word, with its number of test examples `n` and then every metric.
+    """
     words = item_scores(predictions).groupby("word")
     return pd.concat([words.size().rename("n"), with_log_g_ppl(words.mean())], axis=1)
 
 
 def score_intervals(predictions: Sequence[Prediction], resamples: int = 1000) -> pd.DataFrame:
-    """Return each metric's `value`, and the `low` and `high` ends of a 95% bootstrap interval.
+    """Compute every metric with a 95% bootstrap confidence interval.
 
-    Tests on one image are not independent, so whole images are resampled. A single image gives no
-    interval.
+    Test examples on one image are not independent, so whole images are resampled.
+
+    Args:
+        predictions: One for each test example. With a single image there is no interval.
+        resamples: The number of bootstrap samples.
+
+    Returns:
+        A row for each metric, with the columns `value`, `low` and `high`.
     """
     items = item_scores(predictions)
     return _with_interval(_overall(items), _resampled(items, resamples))
@@ -105,7 +126,16 @@ def score_intervals(predictions: Sequence[Prediction], resamples: int = 1000) ->
 def score_differences(
     first: Sequence[Prediction], second: Sequence[Prediction], resamples: int = 1000
 ) -> pd.DataFrame:
-    """Do the same for first minus second, on the same tests and the same resamples."""
+    """Compare two models with a paired bootstrap, which resamples the same images for both.
+
+    Args:
+        first: One model's predictions.
+        second: Another model's predictions for the same test examples, in the same order.
+        resamples: The number of bootstrap samples.
+
+    Returns:
+        A row for each metric, with the `value`, `low` and `high` of first minus second.
+    """
     ours, theirs = item_scores(first), item_scores(second)
     if not ours.index.equals(theirs.index):
         raise ValueError("A paired comparison needs predictions for the same tests")

@@ -18,6 +18,7 @@ MODEL_FILE = "model.safetensors"
 
 
 def write_tensors(path: str | Path, tensors: dict[str, Tensor], metadata: dict[str, Any]) -> None:
+    """Write tensors and JSON metadata as one file, which appears whole or not at all."""
     on_host = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
     # safetensors' own writer would make the file private, whatever the umask.
     with atomic(path) as scratch:
@@ -25,6 +26,7 @@ def write_tensors(path: str | Path, tensors: dict[str, Tensor], metadata: dict[s
 
 
 def read_tensors(path: str | Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    """Read the tensors and metadata of a file that `write_tensors` wrote, in any release."""
     try:
         with safe_open(path, "pt") as file:
             metadata = json.loads((file.metadata() or {}).get("octobert", "{}"))
@@ -64,6 +66,7 @@ def saved_weights(model: Model) -> dict[str, Tensor]:
 
 
 def restore_weights(model: Model, tensors: dict[str, Tensor], source: Path) -> None:
+    """Load the tensors that `saved_weights` lists. `source` names their file in an error."""
     expected = saved_weights(model)
     for name, tensor in expected.items():
         if name not in tensors or tensors[name].shape != tensor.shape:

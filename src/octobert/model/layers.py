@@ -1,4 +1,4 @@
-"""The transformer layer that all three stacks are made of.
+"""The transformer layer of the cross-encoder, the object decoder and the text decoder.
 
 Shapes: B captions, N and S sequence lengths, D width, H heads.
 """
@@ -14,7 +14,7 @@ from octobert.core.settings import ModelSettings
 
 
 class Memory(NamedTuple):
-    """What an attention reads. As in DETR, positions join the keys and not the values."""
+    """What attention attends to. As in DETR, positions are added to keys and not to values."""
 
     states: Tensor  # (B, S, D)
     positions: Tensor | None = None  # (B, S, D)
@@ -31,43 +31,48 @@ def full_precision(like: Tensor) -> torch.autocast:
     return torch.autocast(like.device.type, enabled=False)
 
 
-def _placed(states: Tensor, positions: Tensor | None) -> Tensor:
+def _with_positions(states: Tensor, positions: Tensor | None) -> Tensor:
     return states if positions is None else states + positions
 
 
-def attend(query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None, rate: float) -> Tensor:
+def attend(
+    query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None, dropout: float
+) -> Tensor:
     """Compute scaled dot-product attention. On a CPU the plain formula beats the fused kernel."""
-    if rate or query.device.type != "cpu":
-        return F.scaled_dot_product_attention(query, key, value, bias, rate)
+    if dropout or query.device.type != "cpu":
+        return F.scaled_dot_product_attention(query, key, value, bias, dropout)
     scores = (query * query.shape[-1] ** -0.5) @ key.mT
-    return (scores if bias is None else scores.add_(bias)).softmax(dim=-1) @ value
+    if bias is not None:
+        scores += bias
+    return scores.softmax(dim=-1) @ value
 
 
 class Attention(nn.Module):
+    """Multi-head attention."""
+
     def __init__(self, settings: ModelSettings) -> None:
         super().__init__()
-        self.heads, self.dropout, self.attend = settings.heads, settings.dropout, attend
+        self.heads, self.dropout = settings.heads, settings.dropout
         self.query = nn.Linear(settings.width, settings.width)
         self.key = nn.Linear(settings.width, settings.width)
         self.value = nn.Linear(settings.width, settings.width)
         self.output = nn.Linear(settings.width, settings.width)
 
     def forward(self, states: Tensor, positions: Tensor | None, memory: Memory) -> Tensor:
-        query, key, value = (
-            projected.unflatten(-1, (self.heads, -1)).transpose(1, 2)
-            for projected in (
-                self.query(_placed(states, positions)),
-                self.key(_placed(memory.states, memory.positions)),
-                self.value(memory.states),
-            )
-        )
+        query = self._split_heads(self.query(_with_positions(states, positions)))
+        key = self._split_heads(self.key(_with_positions(memory.states, memory.positions)))
+        value = self._split_heads(self.value(memory.states))
         bias = None if memory.bias is None else memory.bias.to(query.dtype)
-        read = self.attend(query, key, value, bias, self.dropout if self.training else 0.0)
-        return self.output(read.transpose(1, 2).flatten(2))
+        attended = attend(query, key, value, bias, self.dropout if self.training else 0.0)
+        return self.output(attended.transpose(1, 2).flatten(2))
+
+    def _split_heads(self, states: Tensor) -> Tensor:
+        """Turn (B, N, D) into (B, H, N, D / H)."""
+        return states.unflatten(-1, (self.heads, -1)).transpose(1, 2)
 
 
 class Layer(nn.Module):
-    """Self-attention, then attention to a memory if it is a decoder's, then a feed-forward net."""
+    """Self-attention, then cross-attention if it is a decoder layer, then a feed-forward net."""
 
     def __init__(self, settings: ModelSettings, decoder: bool) -> None:
         super().__init__()
@@ -103,7 +108,7 @@ class Layer(nn.Module):
         return self._residual(states, self.feed_norm, self.feed_forward)
 
     def feed_forward(self, states: Tensor) -> Tensor:
-        # On a matrix the ReLU can work in place, which spares a pass over the widest tensor.
+        # With a 2-D input, ReLU can work in place, which saves a pass over the widest tensor.
         wide = self.expand(states.flatten(0, 1)).relu_()
         return self.contract(self.dropout(wide)).view_as(states)
 

@@ -17,7 +17,7 @@ from octobert.model.heads import Output
 
 
 class Matches(NamedTuple):
-    """Four (K,) indices: in this layer and caption, this query answers for this gold box."""
+    """Four (K,) indices: in this layer and caption, this query is matched to this gold box."""
 
     layer: Tensor
     caption: Tensor
@@ -27,17 +27,19 @@ class Matches(NamedTuple):
 
 def giou_cxcywh(first: Tensor, second: Tensor) -> Tensor:
     """Compute the (…, N, M) generalised IoU of (…, N, 4) and (…, M, 4) boxes."""
-    return generalized_box_iou(*(box_convert(b, "cxcywh", "xyxy") for b in (first, second)))
+    first_xyxy = box_convert(first, "cxcywh", "xyxy")
+    second_xyxy = box_convert(second, "cxcywh", "xyxy")
+    return generalized_box_iou(first_xyxy, second_xyxy)
 
 
 @torch.no_grad()
 def matching_cost(output: Output, batch: Batch, weights: LossWeights) -> Tensor:
-    """Return (L, B, Q, G) costs: in the paper, 5 L1 − 2 GIoU − the probability on its tokens."""
+    """Return (L, B, Q, G) costs: in the paper, 5 L1 − 2 GIoU − P(the gold box's tokens)."""
     gold = batch.boxes.expand(len(output.boxes), -1, -1, -1)
     distance = (output.boxes[..., None, :] - gold[..., None, :, :]).abs().sum(dim=-1)
-    pointing = output.token_log_probs.exp() @ batch.box_tokens.mT.float()
+    on_tokens = output.token_log_probs.exp() @ batch.box_tokens.mT.float()
     overlap = giou_cxcywh(output.boxes, gold)
-    return weights.l1 * distance - weights.giou * overlap - weights.position * pointing
+    return weights.l1 * distance - weights.giou * overlap - weights.position * on_tokens
 
 
 def match(cost: Tensor, box_counts: list[int]) -> Matches:
@@ -47,11 +49,10 @@ def match(cost: Tensor, box_counts: list[int]) -> Matches:
     """
     # A diverged model must get as far as its loss, where the trainer reports it.
     costs = cost.nan_to_num(0, 0, 0).cpu().numpy()
-    pairs = [
-        (layer, caption, query, box)
-        for layer in range(len(costs))
-        for caption, count in enumerate(box_counts)
-        for query, box in zip(*linear_sum_assignment(costs[layer, caption, :, :count]), strict=True)
-    ]
+    pairs = []
+    for layer in range(len(costs)):
+        for caption, count in enumerate(box_counts):
+            queries, boxes = linear_sum_assignment(costs[layer, caption, :, :count])
+            pairs += [(layer, caption, *pair) for pair in zip(queries, boxes, strict=True)]
     indices = torch.from_numpy(np.array(pairs, np.int64).reshape(-1, 4))
     return Matches(*indices.to(cost.device, non_blocking=True).T)

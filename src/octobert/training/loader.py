@@ -1,8 +1,9 @@
-"""What each training step reads. Order, views and masks are pure functions of seed and step.
+"""The batches of a training run. Their order, crops and masks depend only on the seed and step.
 
-So a resumed run needs no saved shuffle, and any number of processes see the same global batch.
+A resumed run therefore needs no saved shuffle, and the number of processes changes no batch.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -30,7 +31,7 @@ SHAPE_BUCKET = 64  # pixels
 
 
 class Group(NamedTuple):
-    """Captions that share one view of an image, and so one pass through the backbone."""
+    """Captions that use the same crop of an image, and so one pass through the backbone."""
 
     members: list[int]
     view: View | None  # None with cached features
@@ -40,9 +41,10 @@ Slot = tuple[int, Group]  # a caption's index, and its group
 
 
 class BatchLoader:
-    """`loader[step]` is one process's share of that step's batch, as micro-batches.
+    """`loader[step]` is one process's part of that step's batch, as a list of micro-batches.
 
-    `examples` holds the captions, and then any bare phrases, of which each epoch draws a few.
+    With `model.absence`, the attribute `examples` holds the captions and then some phrases that
+    stand alone ("bare" phrases). Each epoch uses a random sample of those.
     """
 
     def __init__(
@@ -76,8 +78,8 @@ class BatchLoader:
 
     def __getitem__(self, step: int) -> list[Batch]:
         slots = self.plan(step)
-        share = np.array_split(np.arange(len(slots)), self.processes)[self.rank]
-        parts = np.array_split(share, -(-len(share) // self.profile.runtime.micro_batch))
+        own = np.array_split(np.arange(len(slots)), self.processes)[self.rank]
+        parts = np.array_split(own, math.ceil(len(own) / self.profile.runtime.micro_batch))
         return [self._batch(step, [slots[slot] for slot in part]) for part in parts]
 
     def plan(self, step: int) -> list[Slot]:
@@ -91,12 +93,14 @@ class BatchLoader:
         return np.random.default_rng([self.profile.seed, *keys])
 
     def plan_epoch(self, epoch: int) -> list[list[Slot]]:
+        """Shuffle the captions into batches, keeping groups whole and similar sizes together."""
         rng = self.rng(ORDER, epoch)
         size, sharing = self.settings.batch_size, self.settings.captions_per_image
         by_image = defaultdict(list)
         order = rng.permutation(len(self.examples))
         is_bare = order >= self.captions
-        for index in order[~is_bare | (is_bare.cumsum() <= self.phrases)].tolist():
+        is_used = ~is_bare | (is_bare.cumsum() <= self.phrases)
+        for index in order[is_used].tolist():
             by_image[self.examples[index].picture.id].append(index)
         groups = [
             self._group(captions[start : start + sharing], rng)
@@ -104,11 +108,12 @@ class BatchLoader:
             for start in range(0, len(captions), sharing)
         ]
         slots = [(i, groups[g]) for g in rng.permutation(len(groups)) for i in groups[g].members]
-        slots = slots[: len(slots) // size * size]
+        slots = slots[: len(slots) // size * size]  # drop the last, incomplete batch
         if pool := self.settings.bucket_batches * size:
             for start in range(0, len(slots), pool):
                 slots[start : start + pool] = sorted(slots[start : start + pool], key=self._bucket)
-        return [slots[start : start + size] for start in rng.permutation(len(slots) // size) * size]
+        starts = rng.permutation(len(slots) // size) * size
+        return [slots[start : start + size] for start in starts]
 
     def _group(self, members: list[int], rng: np.random.Generator) -> Group:
         if self.profile.model.image.square:
@@ -118,7 +123,7 @@ class BatchLoader:
         return Group(members, random_view(picture, boxes, image, self.settings.augmentation, rng))
 
     def _bucket(self, slot: Slot) -> tuple[int, int, int]:
-        """Sort by shape, and then by length. The sort is stable, so groups stay whole."""
+        """Return a sort key of image shape and caption length, which is equal within a group."""
         members, view = slot[1]
         # A bare phrase borrows a caption's length, or whole batches would have no mask.
         length = max(len(self.examples[index % self.captions].ids) for index in members)
@@ -142,7 +147,7 @@ class BatchLoader:
         return texts.add_to(batch) if texts else batch
 
     def fill(self, device: torch.device = CPU) -> None:
-        """Compute the frozen text states that the run will read, so that no step waits for them."""
+        """Cache the frozen RoBERTa's output for the whole run, so that no step waits for it."""
         if texts := self._text_cache(device):
             steps = range(len(self))
             uses = ((step, index) for step in steps for index, _ in self.plan(step))
@@ -159,7 +164,7 @@ class BatchLoader:
         return TextCache(self.features.root, text, device)
 
     def mask(self, example: Example, turn: int, rng: np.random.Generator) -> Masked:
-        """Mask a caption as this run does: with its fixed pattern `turn`, or else anew."""
+        """Mask a caption as this run does: with its fixed pattern `turn`, or else at random."""
         if self.settings.mask_patterns:
             return mask_pattern(example, self.settings, self.tokeniser.mask_id, turn)
         return mask_tokens(example, self.settings, self.tokeniser.mask_id, self.replacements, rng)

@@ -48,12 +48,12 @@ class Run:
         return pd.DataFrame(_records(self.probe_file)).groupby("step").first()
 
     def validation_losses(self, steps: Sequence[int]) -> pd.Series:
-        """Return log G-PPL at those of the steps that were reached, or with no boxes, log PPL."""
+        """Return log G-PPL at the steps that were reached, or log PPL for a model with no boxes."""
         log = self.log().filter(steps, axis=0)
         return log.get("val_log_g_ppl_all", log["val_log_ppl"])
 
     def best_step(self, steps: Sequence[int]) -> int:
-        """Return the one of those steps that validated best."""
+        """Return the step, among `steps`, that has the lowest validation loss."""
         return int(self.validation_losses(steps).idxmin())
 
     def append(self, file: Path, record: dict[str, Any]) -> None:
@@ -61,7 +61,7 @@ class Run:
             log.write(json.dumps(record) + "\n")
 
     def branch_from(self, trunk: "Run", step: int) -> None:
-        """Take the checkpoint of a run whose first steps are this one's, if it is at `step`."""
+        """Copy the checkpoint of a run that is the same up to `step`, if it paused there."""
         if self.checkpoint_file.exists() or not trunk.checkpoint_file.exists():
             return
         tensors, metadata = read_tensors(trunk.checkpoint_file)
@@ -80,7 +80,7 @@ class Run:
 
     @contextmanager
     def writing(self) -> Iterator[None]:
-        """Hold the folder against other runs, and explain a failure to write into it."""
+        """Lock the folder against other runs, and explain any failure to write into it."""
         try:
             with lock(self.folder / ".lock", timeout=0):
                 yield
@@ -132,5 +132,8 @@ def _log_once(message: str) -> None:
 
 
 def _records(log: Path) -> Sequence[dict[str, Any]]:
-    *whole, _torn = read_text(log).split("\n") if log.exists() else [""]
-    return [json.loads(line) for line in whole]
+    """Read a log, without any last line that a killed process left unfinished."""
+    if not log.exists():
+        return []
+    *complete_lines, _ = read_text(log).split("\n")
+    return [json.loads(line) for line in complete_lines]

@@ -1,7 +1,7 @@
-"""A word head that can be taught new words, with all that `learn` keeps in it.
+"""A language-modelling head that can be taught new words, and what `learn` stores in it.
 
-Shapes: N replayed masks, S shots, W taught words, V vocabulary. A mask's state has D numbers: the
-word head's, and then the language prior's.
+Shapes: N stored masks, S examples, W taught words, V vocabulary, D width. The state at a mask is
+the head's hidden state followed by the language-model prior's.
 """
 
 from collections.abc import Sequence
@@ -23,21 +23,22 @@ from octobert.model.layers import padding_bias
 
 
 class LanguagePrior(NamedTuple):
-    """A released RoBERTa's first layers, which read a caption with no picture.
+    """A released RoBERTa's first layers, which predict a masked word without the image.
 
-    Its state at a mask ends in the softmax's normaliser. The log-probability of *any* token is then
-    linear in that state, so stored states serve words that are not yet chosen.
+    The last number of its state is the softmax's log normaliser. The log-probability of any token
+    is then linear in the state, so states can be stored before the new words are known.
     """
 
     name: str
     layers: int
 
     def is_encoder(self, text: TextSettings) -> bool:
+        """Say whether a model's text encoder is this same frozen RoBERTa."""
         return text.cacheable and self == (text.name, text.layers)
 
     @torch.no_grad()
     def states(self, batch: Batch, text: TextSettings) -> Tensor:
-        """Return (masks, its width + 1). `text` is the encoder of the batch's `text_states`."""
+        """Return (masks, width + 1) states. `text` describes what made `batch.text_states`."""
         model, encoded = _load(self, batch.ids.device), batch.text_states
         if encoded is None or not self.is_encoder(text):
             bias = padding_bias(batch.attention_mask)
@@ -59,26 +60,27 @@ def _load(prior: LanguagePrior, device: torch.device) -> Any:
 
 
 class ReplayStates(nn.Module):
-    """The states at masks of the pre-training captions. It holds no caption and no picture."""
+    """Hidden states at masked words of the pre-training captions, with no caption or image."""
 
     def __init__(self, language_prior: LanguagePrior, states: Tensor, counts: Tensor) -> None:
         super().__init__()
         self.language_prior = language_prior
         self.states = nn.Buffer(states)  # (N, D) float16
-        self.counts = nn.Buffer(counts)  # (V,) how often pre-training met each row's token
+        self.counts = nn.Buffer(counts)  # (V,) each token's frequency in pre-training
 
 
 class TaughtWords(nn.Module):
-    """Output rows for whole words. They lie over the pre-trained rows, which never change."""
+    """Output embeddings of whole words. They override pre-trained ones, which never change."""
 
     def __init__(self, words: Sequence[str], **tensors: Tensor) -> None:
         super().__init__()
         self.words = list(words)
-        self.rows = nn.Buffer(tensors["rows"])  # (W,) a token's row, or one past the vocabulary
+        self.rows = nn.Buffer(tensors["rows"])  # (W,) the output index: a token's, or a new one
         self.weight, self.bias = nn.Buffer(tensors["weight"]), nn.Buffer(tensors["bias"])
-        self.states = nn.Buffer(tensors["states"])  # (S, D) the shots, which later lessons refit
-        self.owners = nn.Buffer(tensors["owners"])  # (S,) each shot's word
-        self.width, self.uses_prior = int(self.rows.max()) + 1, bool(self.weight[:, -1].any())
+        self.states = nn.Buffer(tensors["states"])  # (S, D) kept, so that `learn` can refit them
+        self.owners = nn.Buffer(tensors["owners"])  # (S,) each example's word
+        self.width = int(self.rows.max()) + 1
+        self.uses_prior = bool(self.weight[:, -1].any())
 
     def forward(self, states: Tensor, logits: Tensor) -> Tensor:
         wider = F.pad(logits, (0, max(self.width - logits.shape[1], 0)))
@@ -87,7 +89,7 @@ class TaughtWords(nn.Module):
 
 
 class TeachableHead(WordHead):
-    """A model's word head, with replay states and any taught words. It shares the head's layers."""
+    """A model's language-modelling head, with stored states of old words and any taught words."""
 
     def __init__(self, model: Model, replay: ReplayStates, taught: TaughtWords | None) -> None:
         nn.Module.__init__(self)
@@ -108,12 +110,13 @@ class TeachableHead(WordHead):
         return self.read_out(states)
 
     def read_out(self, states: Tensor) -> Tensor:
-        """Turn (masks, D) states into logits. A word with a row past the vocabulary adds one."""
+        """Turn (masks, D) states into logits. Each word outside the vocabulary adds a logit."""
         logits = self.output(states[:, : self.output.in_features]).float()
         return self.taught(states, logits) if self.taught else logits
 
 
 def teachable_head(model: Model) -> TeachableHead:
+    """Return the model's head, or explain why the model cannot be taught."""
     if not isinstance(model.word_head, TeachableHead):
         raise InputError(
             "This model has no stored hidden states of its old words, which learning needs. "

@@ -12,6 +12,7 @@ from octobert import InputError, write_lines
 from octobert.baselines.released import ask_released
 from octobert.cli import main
 from octobert.core.hub import from_pretrained, load_config, load_tokenizer
+from octobert.core.storage import ROOT
 from octobert.data import Caption, Cloze, open_image
 from octobert.experiments import evaluate_released_models
 
@@ -145,6 +146,80 @@ def test_a_chat_model_that_sees_a_picture_once_answers_as_if_asked_afresh(ask, t
     assert len(word) > 1 and answer.log_prob == pytest.approx(expected, abs=1e-4)
 
 
+def save_chat_model(folder, family, template):
+    """Save a tiny LLaVA-NeXT, which crops its image, or Gemma 3, which has a sliding window."""
+    names = {"image_token": "<image>", "boi_token": "<boi>", "eoi_token": "<eoi>"}
+    tokenizer = from_pretrained(hf.AutoTokenizer, ROBERTA, extra_special_tokens=names)
+    text = BERT | {"vocab_size": len(tokenizer), "num_key_value_heads": 2, "head_dim": 16}
+    vision, size = BERT | {"image_size": 32, "patch_size": 16}, {"height": 32, "width": 32}
+    image = {"image_token_index": tokenizer.image_token_id}
+    if family == "llava":
+        crops = {"image_grid_pinpoints": [[32, 64], [64, 32], [64, 64]]}
+        config = hf.LlavaNextConfig(vision_config=vision, text_config=text, **image, **crops)
+        pictures = hf.LlavaNextImageProcessor(size={"shortest_edge": 32}, crop_size=size, **crops)
+        processor = hf.LlavaNextProcessor(
+            pictures, tokenizer, 16, "default", num_additional_image_tokens=1
+        )
+    else:
+        text["sliding_window"] = 8
+        config = hf.Gemma3Config(
+            text_config=text, vision_config=vision, mm_tokens_per_image=4, **image
+        )
+        pictures = hf.Gemma3ImageProcessor(size=size)
+        processor = hf.Gemma3Processor(pictures, tokenizer, image_seq_length=4)
+    processor.chat_template = template
+    model = hf.AutoModelForImageTextToText.from_config(config).eval()
+    model.save_pretrained(folder), processor.save_pretrained(folder)
+    return model, processor
+
+
+@pytest.mark.parametrize(("family", "image"), [("llava", "<image>"), ("gemma", "<boi>")])
+def test_a_chat_has_one_bos_token_and_no_stray_space(ask, tests, tmp_path, family, image):
+    template = (
+        "{{ bos_token }}{% for turn in messages %}{{ turn.role + '\\n' }}"
+        "{% for part in turn.content %}{{ part.text or 'IMAGE' }}{% endfor %}</s>{% endfor %}"
+    )
+    torch.manual_seed(0)
+    model, processor = save_chat_model(tmp_path / "m", family, template.replace("IMAGE", image))
+    picture, boxes = tests[0].picture, tests[0].boxes
+    caption = Caption(picture, "A man sits .", ())
+    answers = ask(str(tmp_path / "m"), [Cloze(caption, 6, 10, boxes), Cloze(caption, 2, 5, boxes)])
+
+    chat = f"<s>user\n{image}Describe this picture in one sentence.</s>assistant\nA man sits"
+    images = [open_image(picture.path)]
+    inputs = processor(text=chat, images=images, add_special_tokens=False, return_tensors="pt")
+    log_probs, ids = model(**inputs).logits[0].log_softmax(dim=-1), inputs.input_ids[0]
+    expected = [log_probs[-2, ids[-1]].item(), log_probs[-3, ids[-2]].item()]
+    assert [answer.log_prob for answer in answers] == pytest.approx(expected, abs=1e-4)
+
+
+def test_a_model_with_no_chat_template_is_refused(ask, tests, tmp_path):
+    save_chat_model(tmp_path / "base", "llava", template=None)
+    with pytest.raises(InputError, match="only a model with a chat template"):
+        ask(str(tmp_path / "base"), tests)
+
+
+def test_owl_ranks_a_phrase_s_boxes_as_transformers_does(tiny, tests, tmp_path):
+    picture = tests[0].picture
+    phrase = Cloze(Caption(picture, "A red dog sits .", ()), 0, 9, tests[0].boxes)
+    (ours,) = ask_released(tiny["owl"], "grounding", [phrase], tmp_path, CPU)
+    processor, image = hf.AutoProcessor.from_pretrained(tiny["owl"]), open_image(picture.path)
+    inputs = processor(text=["a photo of a red dog"], images=image, return_tensors="pt")
+    output = hf.OwlViTForObjectDetection.from_pretrained(tiny["owl"])(**inputs)
+    (theirs,) = processor.post_process_grounded_object_detection(output, -1, [image.size])
+    expected = theirs["boxes"][theirs["scores"].argsort(descending=True)].clamp(0, image.width)
+    assert np.allclose(ours.boxes, expected.detach(), atol=1e-2)
+
+
+def test_the_grounding_task_takes_a_released_model(tiny, tmp_path, capsys):
+    corpus = ROOT / "params/photographs/captions.jsonl"
+    command = ["evaluate", "--json", "--task=grounding", f"--data={corpus}", "--limit=3"]
+    command += [f"--localiser={tiny['dino']}", f"--cache={tmp_path}", f"--out={tmp_path}/a.jsonl"]
+    assert main(command) == 0 and json.loads(capsys.readouterr().out)["n"] == 3
+    rankings = map(json.loads, (tmp_path / "a.jsonl").read_text().splitlines())
+    assert [len(ranking["boxes"]) for ranking in rankings] == [5] * 3
+
+
 def test_owl_s_answer_does_not_depend_on_the_other_queries(ask, tiny, tests, tmp_path):
     together = ask("owl", tests)
     (alone,) = ask_released(tiny["owl"], "localiser", tests[1:2], tmp_path / "other", CPU)
@@ -158,7 +233,7 @@ def test_an_evaluation_resumes(ask, tests, monkeypatch):
 
 
 def test_a_model_of_the_wrong_kind_is_named(tiny, tests, tmp_path):
-    with pytest.raises(InputError, match="is a vilt model, and a localiser is a zero-shot"):
+    with pytest.raises(InputError, match="is a vilt model, but a grounding model must be"):
         ask_released(tiny["vilt"], "localiser", tests, tmp_path, CPU)
 
 
@@ -170,7 +245,7 @@ def test_the_command_joins_words_to_boxes_and_marks_what_is_no_score(smoke, tiny
     told, joined = map(json.loads, capsys.readouterr().out.splitlines())
     assert "told the right word" in told["note"] and "hr@1" not in told
     assert joined["n"] == len(joined["words"]) == 6 and "g_hr@1_all" in joined
-    assert joined["note"] == "No benchmark score: it is of a subset of the tests."
+    assert "only a sample" in joined["note"] and "told" not in joined["note"]
 
 
 @pytest.mark.parametrize(("setting", "kind"), [("producer", "vilt"), ("localiser", "owl")])

@@ -78,7 +78,9 @@ def test_both_formats_keep_their_boxes_through_accents_and_spaces(folder, kind):
         (LEFT, [[22, 26], [90, 99]], (0, 0, 0.5, 1), "spans that hold no word"),
     ],
 )
-def test_a_faulty_box_is_mended_or_left_out_and_always_reported(folder, corners, spans, box, note):
+def test_a_faulty_box_is_corrected_or_left_out_and_always_reported(
+    folder, corners, spans, box, note
+):
     corpus = read_corpus(coco(folder, [(corners, spans)]))
     assert [found for (found,) in grounded(corpus).values()] == [box] * bool(box)
     reported = {name: where for name, where in corpus.notes.where.items() if "caption" not in name}
@@ -88,7 +90,7 @@ def test_a_faulty_box_is_mended_or_left_out_and_always_reported(folder, corners,
 
 
 @pytest.mark.parametrize("orientation", [5, 6, 7, 8])
-def test_boxes_drawn_before_an_exif_rotation_stay_on_their_thing(folder, orientation):
+def test_boxes_drawn_before_an_exif_rotation_stay_on_their_object(folder, orientation):
     stored = Image.new("RGB", (200, 100))
     stored.paste("white", RIGHT)
     (exif := Image.Exif())[274] = orientation
@@ -126,6 +128,19 @@ def test_splits_come_from_file_names_or_else_from_image_names(folder):
 def test_a_bad_line_is_named(folder, change, complaint):
     with pytest.raises(InputError, match=f"mine.jsonl, line 3: .*{complaint}"):
         read_corpus(lines(folder, {}, change))
+
+
+def test_a_span_that_was_counted_before_its_accent_was_decomposed_is_accepted(folder):
+    lines(folder, {"phrases": [{"text": "A café", "span": [0, 6], "boxes": [LEFT]}]})
+    assert grounded(read_corpus(folder)) == {"A café": [(0, 0, 0.5, 1)]}
+
+
+def test_a_study_reports_what_its_corpus_leaves_out(folder, tmp_path_factory, capsys):
+    lines(folder, {}, {"image": "gone.jpg"})
+    study = Study("own", folder / "mine.jsonl", tmp_path_factory.mktemp("out"))
+    assert len(study.dataset.corpus.captions) == 2
+    printed = capsys.readouterr()
+    assert "1 images with no photograph, not used" in printed.err and not printed.out
 
 
 def test_a_bad_coco_entry_is_named(folder):

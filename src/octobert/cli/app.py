@@ -1,5 +1,6 @@
 """The `octobert` command. Each subcommand wraps one Python call, and loads only what it needs."""
 
+import io
 import sys
 from collections.abc import Sequence
 from typing import Annotated
@@ -21,6 +22,7 @@ for command in (
     study.bench,
     words.predict,
     words.learn,
+    corpus.download,
     corpus.inspect,
     corpus.finetune,
     scoring.tests,
@@ -33,8 +35,10 @@ for command in (
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Run a command, and return its exit status. `--json` may stand anywhere."""
+    """Run a command, and return its exit status. `--json` may come before or after the command."""
     arguments = sorted(sys.argv[1:] if argv is None else argv, key=lambda word: word != "--json")
+    if isinstance(sys.stdout, io.TextIOWrapper):  # its encoding may lack a letter of a caption
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(arguments, prog_name="octobert")
     except SystemExit as done:
@@ -53,8 +57,12 @@ def _print_version(wanted: bool) -> None:
 
 @app.callback()
 def _start(
-    as_json: Annotated[bool, Option("--json", help="Print only JSON, a document a line")] = False,
-    version: Annotated[bool, Option("--version", callback=_print_version)] = False,
+    as_json: Annotated[
+        bool, Option("--json", help="Print only JSON to standard output, one document on each line")
+    ] = False,
+    version: Annotated[
+        bool, Option("--version", help="Print the version", callback=_print_version)
+    ] = False,
 ) -> None:
-    """A companion to World-to-Words."""
+    """Train, evaluate and query OctoBERT, the grounded language model of World-to-Words."""
     OUTPUT["json"] = as_json

@@ -16,14 +16,14 @@ SAMPLES = 12
 
 
 class Inspection(NamedTuple):
-    corpus: Corpus  # its notes say what was mended or left out
+    corpus: Corpus  # its notes say what was corrected or left out
     faults: list[str]  # what would stop a run
     samples: list[Caption]  # of readable photographs, spread over the corpus
 
 
 def inspect(path: str | Path, model: ModelSettings) -> Inspection:
-    """Read every annotation, decode every photograph, and hold the captions to a model's limits."""
-    corpus, faults, readable = read_corpus(path, strict=False), [], set()
+    """Read every annotation, decode every photograph, and check the captions' lengths."""
+    corpus, faults, readable = read_corpus(path, strict=False, quiet=True), [], set()
     present = [picture for picture in corpus.pictures if picture.path]
     for picture in tqdm(present, "Photographs", leave=False, delay=3):
         try:
@@ -39,7 +39,7 @@ def inspect(path: str | Path, model: ModelSettings) -> Inspection:
 
 
 def _too_long(captions: list[Caption], model: ModelSettings) -> Iterator[str]:
-    # A token has a byte at least, so most corpora are cleared without loading the tokenizer.
+    # Every token has at least one byte, so most corpora pass without loading the tokenizer.
     if suspects := [c for c in captions if len(c.text.encode()) + 3 > model.positions]:
         from octobert.inputs.tokens import Tokeniser
 

@@ -1,4 +1,4 @@
-"""Printing a command's result, as text for people or as JSON for programs."""
+"""Print a command's result, as text for people or as JSON for programs."""
 
 import json
 import re
@@ -10,8 +10,7 @@ from pydantic_core import to_json
 import octobert
 
 OUTPUT = {"json": False}
-
-
+# The columns of a table in the terminal.
 MAIN = ["n", "hr@1", "log_ppl", "iou_all", "acc_all", "g_hr@1_all", "log_g_ppl_all"]
 
 
@@ -30,6 +29,7 @@ def as_text(table: Any) -> str:
 
 
 def scores_as_json(count: int, scores: Any) -> dict[str, Any]:
+    """Flatten a table of scores and confidence intervals into one JSON document."""
     intervals = dict(zip(scores.index, scores[["low", "high"]].to_numpy().tolist(), strict=True))
     return {"n": count, **scores["value"].to_dict(), "intervals": intervals}
 
@@ -37,9 +37,11 @@ def scores_as_json(count: int, scores: Any) -> dict[str, Any]:
 def describe_scores(
     predictions: Any, split: str = "", per_word: bool = False
 ) -> tuple[dict[str, Any], str]:
+    """Score some predictions, and return the scores both as a JSON document and as text."""
     scores = octobert.score_intervals(predictions)
     document = ({"split": split} if split else {}) | scores_as_json(len(predictions), scores)
-    text = f"{len(predictions)} {split} tests, with 95% intervals\n".replace("  ", " ")
+    kind = f" of {split} words" if split else ""
+    text = f"{len(predictions):,} test examples{kind}, with 95% confidence intervals\n"
     text += as_text(scores)
     if per_word:
         words = octobert.score_words(predictions)

@@ -1,4 +1,4 @@
-"""Load the frozen GOVA benchmarks, whose ids any copy of Flickr30K Entities turns into tests."""
+"""Load the frozen GOVA benchmarks, which are lists of ids into Flickr30K Entities."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
@@ -22,7 +22,7 @@ class Benchmark(Settings):
     format: Literal[1] = 1
     name: str
     version: int
-    settings: GovaSettings  # those that drew it
+    settings: GovaSettings  # those that its examples were sampled with
     words: dict[Literal["seen", "unseen", "tuning"], list[str]]
     hold_out: HoldOut
     sets: dict[str, dict[str, list[str]]]  # each set's words, each with the ids of its clozes
@@ -33,7 +33,7 @@ class Benchmark(Settings):
         return {name.rsplit("_", 2)[0] for ids in lists for name in ids}
 
     def tests(self, data: str | Path, photographs: bool = True) -> Tests:
-        """Return the seen and unseen tests. Scoring needs no `photographs`, but predicting does."""
+        """Return the seen and the unseen test examples. Scoring needs no `photographs`."""
         corpus = read_flickr(data, self.photographs(TESTS))
         tests = {part: self._clozes(part, corpus.captions, str(data)) for part in TESTS}
         if photographs and (missing := [p.id for p in corpus.pictures if not p.path]):
@@ -63,7 +63,9 @@ class Benchmark(Settings):
                 if caption and (hits := [p for p in phrases if p.start <= start and end <= p.end]):
                     clozes.append(Cloze(caption, start, end, hits[0].boxes))
                 elif part in REQUIRED:
-                    raise InputError(f"{source}: lacks {name} ({word!r}), a test of {self.name}")
+                    raise InputError(
+                        f"{source}: lacks {name} ({word!r}), an example of {self.name}"
+                    )
         if part in REQUIRED and _checksum(clozes) != self.checksums[part]:
             raise InputError(
                 f"{source}: its captions or boxes are not those of {self.name} (the checksum of "
@@ -79,11 +81,20 @@ def _checksum(clozes: Iterable[Cloze]) -> str:
 
 @cache
 def load_benchmark(name: str) -> Benchmark:
+    """Load the definition of a frozen benchmark.
+
+    Args:
+        name: `gova-mini` or `gova-full`.
+
+    Returns:
+        The benchmark. `words` lists its seen, unseen and tuning words, `hold_out` says what a model
+        must not train on, and `tests(data)` builds its test examples from Flickr30K Entities.
+    """
     if (key := name.strip().lower()) not in BENCHMARKS:
-        raise InputError(f"No benchmark {name!r}. They are {' and '.join(BENCHMARKS)}.")
+        raise InputError(f"There is no benchmark {name!r}. Choose {' or '.join(BENCHMARKS)}.")
     return read_json(ROOT / "params" / "benchmarks" / f"{key}.json", Benchmark)
 
 
 def matching_benchmark(settings: GovaSettings) -> Benchmark | None:
-    """Return the benchmark that was drawn with these settings, if one was."""
+    """Return the benchmark that was sampled with these settings, if there is one."""
     return next((b for b in map(load_benchmark, BENCHMARKS) if b.settings == settings), None)

@@ -1,4 +1,4 @@
-"""Curate GOVA (section 2.4): hold words out of pre-training, and sample shots and tests."""
+"""Curate GOVA (section 2.4): hold words out of pre-training, and sample the examples."""
 
 import random
 from collections import Counter, defaultdict
@@ -19,7 +19,7 @@ class HoldOut(NamedTuple):
     """What a model must not train on, besides the corpus's val and test images."""
 
     words: list[str]  # any caption that has one of these
-    moved: list[str]  # any caption of these train images, which tests use
+    moved: list[str]  # any caption of these train images, which test examples use
     validation: list[str]  # nor of these
     inflections: list[str]  # of the unseen words: a leak, unless they are among `words`
 
@@ -47,19 +47,19 @@ class Gova:
     shots: list[Cloze]  # in a random order, so a word's first k are its k-shot set
     seen_tests: list[Cloze]
     unseen_tests: list[Cloze]
-    validation: list[Cloze]  # seen words, on images that come out of train
-    analysis: list[Cloze]  # every pre-trained word with enough tests
+    validation: list[Cloze]  # seen words, on images taken from the train split
+    analysis: list[Cloze]  # every pre-trained word with enough test examples
     tuning: list[str]  # held out like the unseen words, to choose few-shot settings on
     tuning_shots: list[Cloze]
-    tuning_tests: list[Cloze]  # on images of neither a test nor a tuning shot
+    tuning_tests: list[Cloze]  # on images that no test example or tuning shot uses
     fates: dict[str, int]  # what became of the captions of the corpus's train split
-    leaks: dict[str, int]  # pre-training captions that give something away
+    leaks: dict[str, int]  # pre-training captions that leak a held-out word or a test image
     hold_out: HoldOut | None = None
-    benchmark: str | None = None  # the frozen benchmark that these tests are, if any
+    benchmark: str | None = None  # the frozen benchmark that these splits are, if any
 
     @classmethod
     def of(cls, captions: Iterable[Caption], hold_out: HoldOut, **parts: Any) -> "Gova":
-        """Build the splits from the words and tests in `parts`, and count what is held out."""
+        """Build the splits from the words and examples in `parts`, and count what is held out."""
         fates, forms = hold_out.divide(captions), set(hold_out.inflections)
         pretraining = fates["pre-training"]
         tested = {test.picture.id for test in parts["seen_tests"] + parts["unseen_tests"]}
@@ -102,7 +102,7 @@ def curate(captions: list[Caption], settings: GovaSettings) -> Gova:
     if len(free - moved) <= settings.validation_images:
         raise InputError(
             f"gova.validation_images is {settings.validation_images}, but only "
-            f"{len(free - moved)} training photographs are left after the shots and the tests"
+            f"{len(free - moved)} training photographs are left after sampling the examples"
         )
     validation = set(rng.sample(sorted(free - moved), settings.validation_images))
 
@@ -144,7 +144,7 @@ def curate(captions: list[Caption], settings: GovaSettings) -> Gova:
 def _sample_tests(
     tests: dict[str, list[Cloze]], images: Set[str], count: int, rng: random.Random
 ) -> list[Cloze]:
-    """Sample up to `count` tests. No image gives a second until each has given one."""
+    """Sample up to `count` examples. No image gives a second until each has given one."""
     chosen = sorted(tests.keys() & images)
     rng.shuffle(chosen)
     rounds = zip_longest(*(rng.sample(tests[image], len(tests[image])) for image in chosen))
@@ -154,9 +154,9 @@ def _sample_tests(
 def _sample_shots(
     lexicon: Lexicon, unseen: list[str], train: Set[str], settings: GovaSettings, rng: random.Random
 ) -> list[Cloze]:
-    """Sample one shot per image. A rare word's images are shared between shots and tests."""
+    """Sample one shot per image. A rare word's images are divided between training and testing."""
     share = settings.shots / (settings.shots + settings.unseen_tests)
-    # An image with shots can give no test, so spend first those that no other word could test on.
+    # An image with shots gives no test example, so use first those that no other word needs.
     uses = Counter(image for word in unseen for image in lexicon.tests_of(word))
     shots = []
     for word in unseen:
@@ -171,7 +171,7 @@ def _sample_shots(
 def _tuning_sets(
     lexicon: Lexicon, words: list[str], images: Set[str], rng: random.Random
 ) -> tuple[list[Cloze], list[Cloze]]:
-    """Sample the tuning words' shots and tests. Shots take at most half of a word's images."""
+    """Sample the tuning words' shots and test examples. Shots take at most half of a word's images."""
     shots: list[Cloze] = []
     for word in words:
         count = min(TUNING_SHOTS, len(lexicon.images_of(word, images)) // 2)
@@ -191,7 +191,7 @@ def _move_to_tests(
 ) -> set[str]:
     """Choose a few `free` images that bring each word to its `wanted` number of test images.
 
-    A greedy cover: each turn takes the image that serves the most words still in need.
+    This is a greedy set cover: each turn takes the image that serves the most words still in need.
     """
     missing = {w: count - len(lexicon.images_of(w, official)) for w, count in wanted.items()}
     serves = defaultdict(list)

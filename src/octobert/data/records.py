@@ -1,8 +1,9 @@
-"""The records of a corpus (pictures, captions, phrases and cloze tests) and box geometry.
+"""The records of a corpus (pictures, captions, phrases and test examples) and box geometry.
 
 Boxes are x0, y0, x1, y1. Nothing here needs torch, so reading and scoring files starts quickly.
 """
 
+import sys
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -86,7 +87,10 @@ class Caption:
 
 @dataclass(frozen=True, slots=True)
 class Cloze:
-    """One test: a caption with one word hidden, and the boxes of that word's phrase."""
+    """One test example: a caption with one masked word, and the boxes of that word's phrase.
+
+    For phrase grounding, `start:end` covers a whole phrase, and nothing is masked.
+    """
 
     caption: Caption
     start: int
@@ -111,14 +115,14 @@ class Cloze:
         return self.filled(GAP).caption.text
 
     def filled(self, word: str) -> "Cloze":
-        """Return the same test with another word in the gap."""
+        """Return the same example with another word in place of the masked one."""
         text = f"{self.caption.text[: self.start]}{word}{self.caption.text[self.end :]}"
         caption = Caption(self.picture, text, ())
         return Cloze(caption, self.start, self.start + len(word), self.boxes)
 
 
 class Notes(Counter[str]):
-    """How often each kind of thing was left out or mended, and the first places `where` it was."""
+    """Counts of the input that was left out or corrected, with the first places `where` it was."""
 
     KEPT = 3
 
@@ -130,6 +134,18 @@ class Notes(Counter[str]):
         self[note] += 1
         if self[note] <= self.KEPT:
             self.where.setdefault(note, []).append(place)
+
+    def lines(self) -> list[str]:
+        """Describe each kind of case in two lines: its count, and its first place."""
+        lines = []
+        for note, count in self.items():
+            lines += [f"{count:>9,} {note}", f"{'':9}   first: {self.where[note][0]}"]
+        return lines
+
+    def report(self, heading: str) -> None:
+        """Print the notes to standard error, if there are any."""
+        if self:
+            print(f"{heading}:", *self.lines(), sep="\n", file=sys.stderr)
 
 
 @dataclass(frozen=True)
@@ -161,7 +177,7 @@ def content_hash(picture: Picture) -> str:
 
 
 def clozes_key(clozes: Iterable[Cloze]) -> str:
-    """Return a hash of some tests or shots, which changes with their pictures, words or boxes."""
+    """Return a hash of some examples, which changes with their pictures, words or boxes."""
     return fingerprint(
         [
             (

@@ -24,7 +24,7 @@ COLOURS = {
     "pink": (244, 110, 180),
 }
 
-# Hypernym: its members, from common to rare. Commas part the groups that look alike, and
+# Hypernym: its members, from common to rare. Commas separate the groups that look alike, and
 # `name:icon` gives an icon whose name differs.
 CATEGORIES = {
     "animal": "dog cat horse cow, bird:crow dove, frog otter hippo dragon, spider bug worm",
@@ -39,7 +39,7 @@ CATEGORIES = {
     "book camera clock, shirt hat:hat-cowboy crown, mug:mug-saucer trophy bottle:wine-bottle flag",
 }
 PixelBox = tuple[int, int, int, int]
-# The longer side of a thing, as a share of the scene's. Middling things have no size word.
+# An object's longer side, as a fraction of the scene's. Medium objects have no size word.
 SIZES = {"small": (0.17, 0.21), None: (0.26, 0.32), "large": (0.39, 0.47)}
 
 
@@ -47,7 +47,7 @@ class Kind(NamedTuple):
     name: str
     icon: str
     hypernym: str | None
-    look: str  # kinds that share this look alike
+    look: str  # kinds with the same value look alike
 
 
 def plural(noun: str) -> str:
@@ -82,7 +82,7 @@ def silhouettes() -> dict[str, Image.Image]:
 
 
 class Cluster(NamedTuple):
-    """One to three things of the same kind, colour and size."""
+    """One to three objects of the same kind, colour and size."""
 
     kind: Kind
     colour: str
@@ -137,7 +137,7 @@ def _free_place(
 
 
 def draw(scene: list[Cluster], side: int, rng: random.Random) -> Image.Image:
-    """Draw the things, in varied shades, on a pale ground with a varied amount of clutter."""
+    """Draw the objects, in varied shades, on a pale ground with a varied amount of clutter."""
 
     def pale(low: int, high: int) -> tuple[int, ...]:
         level = rng.randint(low, high)

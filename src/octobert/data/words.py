@@ -39,10 +39,10 @@ def check_spelling(settings: GovaSettings, captions: Iterable[Caption]) -> None:
 
 
 def clozes_of(caption: Caption) -> list[Cloze]:
-    """Return a cloze test for each noun and adjective inside a phrase that has a box.
+    """Return a test example for each noun and adjective inside a phrase that has a box.
 
-    RoBERTa gives a word other tokens when it is capitalised or opens the caption, so those uses
-    are passed over: a word then has the same tokens in all of its tests.
+    RoBERTa gives a word other tokens when it is capitalised or opens the caption, so the GOVA
+    splits leave those uses out. A word then has the same tokens in all of its examples.
     """
     clozes = [
         Cloze(caption, word.start, word.end, phrase.boxes)
@@ -54,7 +54,7 @@ def clozes_of(caption: Caption) -> list[Cloze]:
 
 
 class Lexicon:
-    """Every testable word of some tagged captions, with its tests by image."""
+    """Every testable word of some tagged captions, with its examples by image."""
 
     def __init__(self, captions: Iterable[Caption]) -> None:
         self.tests: dict[str, dict[str, list[Cloze]]] = {}
@@ -70,7 +70,7 @@ class Lexicon:
         self.lemma = {word: counts.most_common(1)[0][0] for word, counts in lemmas.items()}
 
     def tests_of(self, word: str) -> dict[str, list[Cloze]]:
-        """Return a word's tests by image. A listed word may have none."""
+        """Return a word's examples by image. A listed word may have none."""
         return self.tests.get(word, {})
 
     def images_of(self, word: str, among: Set[str]) -> set[str]:

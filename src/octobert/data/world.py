@@ -15,8 +15,8 @@ from octobert.data.scenes import Cluster, draw, lay_out, plural
 
 SPLIT_CYCLE: list[Split] = ["test", "val"]
 SPLIT_CYCLE += ["train"] * 10
-# 0, 1 and 2 stand for phrases. BE agrees with the first, PLACE is where the last phrase's things
-# are, and RELATION is how the first lies to the second.
+# 0, 1 and 2 stand for phrases. BE agrees with the first, PLACE is where the last phrase's objects
+# are, and RELATION is the position of the first relative to the second.
 TEMPLATES = {
     1: ["there BE 0 PLACE", "0 BE PLACE", "a picture with 0 PLACE", "we can see 0 PLACE"],
     2: [

@@ -1,4 +1,4 @@
-"""Evaluating a model on cloze tests, and the controls that stand beside it."""
+"""Evaluate a model on masked words, and run the controls that its scores are compared with."""
 
 import random
 from collections.abc import Iterator, Sequence, Set
@@ -25,7 +25,8 @@ from octobert.model.heads import Output
 def word_outcome(log_probs: Tensor, rows: Tensor) -> tuple[int, float]:
     """Return a word's rank and log-probability, from (tokens, vocabulary) scores and its rows.
 
-    The rank is its worst token's, and ties count against it.
+    The rank is that of the word's worst token, and ties count against the word. The log-probability
+    is the mean over its tokens.
     """
     right = log_probs.gather(1, rows[:, None])
     return int((log_probs >= right).sum(dim=1).max()), float(right.mean())
@@ -66,6 +67,25 @@ def run_model(model: Model, batch: Batch) -> Output:
     return tree_map_only(Tensor, Tensor.cpu, output)
 
 
+def run_batches(
+    model: Model,
+    items: Sequence[Masked],
+    shown: Sequence[Picture],
+    features: FeatureCache | None,
+    batch_size: int,
+) -> Iterator[tuple[list[int], Output]]:
+    """Run the model on all the items. Yield the indices of each batch's items, and its output."""
+    if texts := text_cache(model, features):
+        texts.fill(item.ids for item in items)
+    # Sorting by image reads each image once. Without images, sorting by length saves padding.
+    keys = [p.id for p in shown] if model.settings.sees else [len(item.ids) for item in items]
+    order = np.argsort(keys, kind="stable").tolist()
+    for start in range(0, len(order), batch_size):
+        chunk = order[start : start + batch_size]
+        batch = cloze_batch(model, [items[i] for i in chunk], [shown[i] for i in chunk], features)
+        yield chunk, run_model(model, batch)
+
+
 def predict_masks(
     model: Model,
     items: Sequence[Masked],
@@ -74,15 +94,7 @@ def predict_masks(
     batch_size: int,
 ) -> Iterator[tuple[int, Tensor, list[Box] | None]]:
     """Yield each item's index, its masks' log-probabilities and their boxes, in any order."""
-    if texts := text_cache(model, features):
-        texts.fill(item.ids for item in items)
-    # An image is read once. A model that reads none is spared the padding instead.
-    keys = [p.id for p in shown] if model.settings.sees else [len(item.ids) for item in items]
-    order = np.argsort(keys, kind="stable").tolist()
-    for start in range(0, len(order), batch_size):
-        chunk = order[start : start + batch_size]
-        batch = cloze_batch(model, [items[i] for i in chunk], [shown[i] for i in chunk], features)
-        output = run_model(model, batch)
+    for chunk, output in run_batches(model, items, shown, features, batch_size):
         positions = [torch.from_numpy(np.flatnonzero(items[index].is_masked)) for index in chunk]
         log_probs = output.word_logits.log_softmax(dim=-1).split([*map(len, positions)])
         for row, index in enumerate(chunk):
@@ -97,28 +109,76 @@ def evaluate(
     batch_size: int = 32,
     words: bool = True,
 ) -> list[Prediction]:
-    """Return the model's word and boxes for each test. `shown` swaps the pictures that it sees.
+    """Return the model's word and boxes for each test example.
 
-    Without `words`, the right words get no score, and need not be in the vocabulary.
+    `shown` replaces the pictures that the model sees. Without `words`, only the boxes are scored,
+    so the masked words need not be in the vocabulary.
     """
-    tokeniser = Tokeniser(model.settings)
-    items = tokeniser.clozes(as_asked(tests, model.word_head.word_rows.keys()))
-    shown, predictions = shown or [test.picture for test in tests], {}
-    rows = answer_rows(model, tests, items) if words else []
-    for index, log_probs, boxes in predict_masks(model, items, shown, features, batch_size):
+    tokeniser, shown = Tokeniser(model.settings), shown or [test.picture for test in tests]
+    asked, example_of = [], []
+    for number, test in enumerate(tests):
+        options = [test]  # if the vocabulary has no spelling of the word, `answer_rows` says so
+        if words and len(spellings(test)) > 1:
+            options = spellings_in_vocabulary(model, test) or options
+        asked += options
+        example_of += [number] * len(options)
+    items = tokeniser.clozes(as_asked(asked, model.word_head.word_rows.keys()))
+    rows = answer_rows(model, asked, items) if words else []
+    pictures = [shown[number] for number in example_of]
+
+    candidates: list[list[Prediction]] = [[] for _ in tests]
+    for index, log_probs, boxes in predict_masks(model, items, pictures, features, batch_size):
         guess = model.word_head.decode(log_probs.argmax(dim=1), tokeniser).replace(" ", "")
-        rank, log_prob = word_outcome(log_probs, rows[index]) if words else (None, None)
-        predictions[index] = prediction_for(tests[index], rank, log_prob, boxes, guess)
-    return [predictions[index] for index in range(len(tests))]
+        if words:
+            rank, log_prob = word_outcome(log_probs, rows[index])
+        else:
+            rank, log_prob, boxes = None, None, boxes or []
+        number = example_of[index]
+        candidates[number].append(prediction_for(tests[number], rank, log_prob, boxes, guess))
+    return [most_probable(predictions) for predictions in candidates]
+
+
+def spellings(test: Cloze) -> list[Cloze]:
+    """Return a copy of an example for each spelling of its masked word that counts as right.
+
+    A tokenizer gives a word other tokens when it has a capital or opens the caption. Such a word is
+    therefore tried in lower case, with a capital, and with the tokens that it has after a space.
+    Any other word has one spelling, and that includes every masked word of the GOVA splits.
+    """
+    word = test.word
+    if test.start > 0 and word == word.lower():
+        return [test]
+    forms = [word.lower(), word.capitalize(), word]
+    if test.start == 0:
+        forms += [f" {form}" for form in forms]
+    return [test.filled(form) for form in dict.fromkeys(forms)]
+
+
+def spellings_in_vocabulary(model: Model, test: Cloze) -> list[Cloze]:
+    """Return those of an example's `spellings` that the model has output embeddings for."""
+    tokeniser, head, options = Tokeniser(model.settings), model.word_head, spellings(test)
+    if taught := [option for option in options if option.word in head.word_rows]:
+        return taught
+    row_of = head.row_of.cpu()
+    return [
+        option
+        for option, item in zip(options, tokeniser.clozes(options), strict=True)
+        if (row_of[item.example.ids[item.is_masked]] >= 0).all()
+    ]
+
+
+def most_probable(predictions: Sequence[Prediction]) -> Prediction:
+    """Choose, among the predictions for one example's spellings, that of the most probable."""
+    return max(predictions, key=lambda prediction: prediction.log_prob or 0)
 
 
 def as_asked(tests: Sequence[Cloze], taught: Set[str]) -> list[Cloze]:
-    """Give each taught word one mask, whatever its tokens, since it has one output row."""
+    """Give each taught word one mask, whatever its tokens, since it has one output embedding."""
     return [test.filled(GAP) if test.word in taught else test for test in tests]
 
 
 def answer_rows(model: Model, tests: Sequence[Cloze], items: Sequence[Masked]) -> list[Tensor]:
-    """Find, for each test, the word head's row that belongs at each of its masks."""
+    """Find, for each example, the index of the right output embedding at each of its masks."""
     row_of, taught, rows = model.word_head.row_of.cpu(), model.word_head.word_rows, []
     for test, item in zip(tests, items, strict=True):
         of_tokens = row_of[item.example.ids[item.is_masked]]
@@ -131,7 +191,7 @@ def answer_rows(model: Model, tests: Sequence[Cloze], items: Sequence[Masked]) -
 def locate(
     model: Model, tests: Sequence[Cloze], features: FeatureCache | None, batch_size: int = 32
 ) -> list[Prediction]:
-    """Find the boxes of each test's word, with the word left in the caption (phrase grounding)."""
+    """Find the boxes of each example's word, with the word left unmasked in the caption."""
     items = [replace(m, ids=m.example.ids) for m in Tokeniser(model.settings).clozes(tests)]
     shown = [test.picture for test in tests]
     found = {i: boxes for i, _, boxes in predict_masks(model, items, shown, features, batch_size)}
@@ -145,9 +205,9 @@ def prediction_for(
     boxes: Sequence[Box] | None = None,
     guess: str | None = None,
 ) -> Prediction:
-    """Build a test's record, with its boxes turned from fractions into pixels."""
+    """Build an example's prediction, with its boxes turned from fractions into pixels."""
     return Prediction(
-        word=test.word,
+        word=test.word.lower(),
         rank=rank,
         log_prob=log_prob,
         gold_boxes=[test.picture.to_pixels(box) for box in test.boxes],
@@ -158,7 +218,7 @@ def prediction_for(
 
 
 def whole_image_box(tests: Sequence[Cloze]) -> list[Prediction]:
-    """Answer every test with the whole picture, and no word."""
+    """Answer every example with the whole picture, and no word."""
     return [prediction_for(test, boxes=[WHOLE_IMAGE]) for test in tests]
 
 
@@ -170,10 +230,13 @@ def unigram_guess(
     smoothed = torch.from_numpy(token_counts)[head.vocabulary.cpu()].double() + 1
     log_probs, predictions = (smoothed / smoothed.sum()).log(), []
     for test in tests:
-        rows = head.row_of[tokeniser.word_ids(test.word)].cpu()
-        rows[rows < 0] = smoothed.argmin()  # a taught word's tokens may have no row
-        outcome = word_outcome(log_probs.expand(len(rows), -1), rows)
-        predictions.append(prediction_for(test, *outcome))
+        candidates = []
+        for spelling in spellings(test):
+            rows = head.row_of[tokeniser.word_ids(spelling.word.strip())].cpu()
+            rows[rows < 0] = smoothed.argmin()  # a taught word's tokens may have no embedding
+            rank, log_prob = word_outcome(log_probs.expand(len(rows), -1), rows)
+            candidates.append(prediction_for(test, rank, log_prob))
+        predictions.append(most_probable(candidates))
     return predictions
 
 
@@ -185,20 +248,22 @@ def controls(
     batch_size: int = 32,
     words: bool = True,
 ) -> dict[str, list[Prediction]]:
-    """Answer the tests in the three ways that a model must beat before its score means anything."""
+    """Run the three controls: a mismatched image, the whole-image box, and word frequency."""
     found = {}
     if len({test.picture for test in tests}) > 1:
         shown = wrong_pictures(tests)
         found["wrong-image"] = evaluate(model, tests, features, shown, batch_size, words)
     found["whole-image-box"] = whole_image_box(tests)
-    return found | ({"unigram-guess": unigram_guess(model, tests, token_counts)} if words else {})
+    if words:
+        found["unigram-guess"] = unigram_guess(model, tests, token_counts)
+    return found
 
 
 def wrong_pictures(tests: Sequence[Cloze], seed: int = 0) -> list[Picture]:
-    """Give each test another test's picture. A model that ignores the image will not notice."""
+    """Give each example another one's picture, which changes nothing if a model ignores images."""
     pictures = list(dict.fromkeys(test.picture for test in tests))
     if len(pictures) < 2:
-        raise InputError("The wrong-image control needs tests on at least two images")
+        raise InputError("The wrong-image control needs examples on at least two images")
     random.Random(seed).shuffle(pictures)
     other = dict(zip(pictures, pictures[1:] + pictures[:1], strict=True))
     return [other[test.picture] for test in tests]

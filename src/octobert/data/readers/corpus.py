@@ -27,14 +27,26 @@ def source_of(data: Path | None) -> str:
     return FLICKR if is_flickr(data) else "your own corpus"
 
 
-def read_corpus(path: str | Path, strict: bool = True) -> Corpus:
-    """Read a Flickr30K Entities folder, a `.json` or `.jsonl` file, or a folder of such files.
+def read_corpus(path: str | Path, strict: bool = True, quiet: bool = False) -> Corpus:
+    """Read a corpus, and report on standard error what was left out or corrected.
 
-    Unless `strict`, a photograph that cannot be opened is left for the caller to find.
+    Args:
+        path: A Flickr30K Entities folder, a `.json` or `.jsonl` file, or a folder of such files.
+        strict: Whether a photograph whose header cannot be read is an error.
+        quiet: Whether to leave out the report. The corpus's `notes` hold the same counts.
+
+    Returns:
+        The corpus, with its `pictures`, `captions` and `notes`.
     """
     path = expand_path(path)
-    if is_flickr(path):
-        return read_flickr(path)
+    corpus = read_flickr(path) if is_flickr(path) else _read_json_files(path, strict)
+    if not quiet:
+        counts = ", ".join(f"{count:,} {name}" for name, count in corpus.counts().items())
+        corpus.notes.report(f"{path.name or path} has {counts}")
+    return corpus
+
+
+def _read_json_files(path: Path, strict: bool) -> Corpus:
     if not path.exists():
         raise InputError(f"{path}: no such file or folder")
     folder, notes = path if path.is_dir() else path.parent, Notes()

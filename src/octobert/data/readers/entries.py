@@ -64,7 +64,7 @@ class Entry(NamedTuple):
 
 
 class Frame(NamedTuple):
-    """The pixels that boxes were drawn on, and the EXIF orientation that stands them upright."""
+    """The pixels that boxes were drawn on, and the EXIF orientation that turns them upright."""
 
     width: float
     height: float
@@ -145,7 +145,7 @@ class ImageIndex:
             if turn > 4 and not upright_boxes:
                 return Frame(across, down, turn)
             if isclose(across / down, height / width, rel_tol=0.02):
-                self.notes.add("sizes that are the photograph's on its side, swapped", str(path))
+                self.notes.add("sizes with width and height exchanged, corrected", str(path))
                 return Frame(down, across)
         return Frame(across, down)
 
@@ -153,7 +153,7 @@ class ImageIndex:
     def _by_name(self) -> dict[str, list[Path]]:
         index, walked = defaultdict(list), set[Path]()
         for folder, inner, names in os.walk(self.folder, followlinks=True):
-            walked.add(Path(folder).resolve())  # a link may lead back here
+            walked.add(Path(folder).resolve())  # a link may point back here
             inner[:] = sorted(name for name in inner if Path(folder, name).resolve() not in walked)
             for name in names:
                 if name.lower().endswith(SUFFIXES) and Path(folder, name).is_file():
@@ -162,7 +162,7 @@ class ImageIndex:
 
 
 def assemble(entries: list[Entry], folder: Path, notes: Notes, strict: bool = True) -> Corpus:
-    """Build a corpus, with captions normalised and boxes mended. `notes` counts the changes.
+    """Build a corpus, with captions normalised and boxes corrected. `notes` counts the changes.
 
     A photograph that cannot be opened is an error only if `strict`.
     """
@@ -214,7 +214,9 @@ def _stated_splits(entries: list[Entry], index: ImageIndex) -> dict[str, Split]:
                 if before != split:
                     raise InputError(f"{name} is in {split} here, and in {before} before")
             if splits.setdefault(name, split) != split:
-                index.notes.add("captions of a photograph in two splits, tested on", entry.place)
+                index.notes.add(
+                    "captions of a photograph that is in two splits, kept out of train", entry.place
+                )
                 splits[name] = max(splits[name], split, key=SPLITS.index)
     return splits
 
@@ -242,7 +244,7 @@ def _picture(
     if path is None:
         notes.add("images with no photograph, not used", place)
     if split is None:
-        notes.add("images with no split, dealt 8:1:1 by their names", place)
+        notes.add("images with no split, divided 8:1:1 among train, val and test", place)
         tenth = hashlib.sha256(Path(name).name.encode()).digest()[0] * 10 // 256
         split = "test" if tenth == 0 else "val" if tenth == 1 else "train"
     width, height, turn = frame or Frame(1, 1)
@@ -266,7 +268,7 @@ def _phrases(
             notes.add("boxes that point at no word, left out", place)
         elif 0 < reach <= 1.5 < min(frame.width, frame.height):
             notes.add(FRACTIONS, place)
-        elif box := mend_box(corners, frame.width, frame.height, notes, place):
+        elif box := corrected_box(corners, frame.width, frame.height, notes, place):
             if len(spans) < len(typed):
                 notes.add("spans that hold no word, left out", place)
             for span in _joined(spans):
@@ -294,7 +296,9 @@ def _folded(name: str) -> str:
     return normalize("NFC", name).replace("\\", "/").lower()
 
 
-def mend_box(corners: Box, width: float, height: float, notes: Notes, place: str) -> Box | None:
+def corrected_box(
+    corners: Box, width: float, height: float, notes: Notes, place: str
+) -> Box | None:
     """Convert pixel corners to fractions of the image, or to None if they cover none of it."""
     x0, y0, x1, y1 = corners
     ordered = min(x0, x1), min(y0, y1), max(x0, x1), max(y0, y1)

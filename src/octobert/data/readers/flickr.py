@@ -11,7 +11,7 @@ from lxml import etree
 from octobert.core.errors import InputError, located
 from octobert.core.storage import expand_path, numbered_lines, read_text
 from octobert.data.photographs import SUFFIXES
-from octobert.data.readers.entries import SPLITS, checked, mend_box
+from octobert.data.readers.entries import SPLITS, checked, corrected_box
 from octobert.data.records import Box, Caption, Corpus, Notes, Phrase, Picture, Split
 
 PHRASE = re.compile(r"\[/EN#(\d+)(?:/\w+)+ ([^\[\]]+?) ?\]")
@@ -33,7 +33,7 @@ def read_flickr(folder: str | Path, only: Set[str] | None = None) -> Corpus:
     if unpaired := sorted(sentences.keys() ^ annotations.keys()):
         image = unpaired[0]
         missing = f"Annotations/{image}.xml" if image in sentences else f"Sentences/{image}.txt"
-        raise InputError(f"{folder / missing}: no such file, though its other half is there")
+        raise InputError(f"{folder / missing}: no such file. Each image needs both of its files.")
 
     for note, images in {
         "annotated images in no split list, left out": sentences.keys() - splits.keys(),
@@ -114,7 +114,9 @@ def _read_annotation(path: Path, notes: Notes) -> tuple[int, int, dict[str, list
             raise fault(element.getparent(), "<object> needs a chain number in each <name>")
         # Corners count from 1 and are inclusive.
         corners = x0 - (x0 <= x1), y0 - (y0 <= y1), x1 - (x0 > x1), y1 - (y0 > y1)
-        if box := mend_box(corners, width, height, notes, f"{path}, line {element.sourceline}"):
+        if box := corrected_box(
+            corners, width, height, notes, f"{path}, line {element.sourceline}"
+        ):
             for name in names:
                 chains[name].append(box)
         count += 1
@@ -126,7 +128,7 @@ def _read_sentences(
 ) -> list[Caption]:
     captions = []
     for number, line in numbered_lines(path):
-        text, *rest = PHRASE.split(" ".join(normalize("NFC", line).split()))
+        text, *rest = PHRASE.split(" ".join(normalize("NFC", line).replace("\0", " ").split()))
         phrases = []
         for chain, phrase, after in zip(rest[::3], rest[1::3], rest[2::3], strict=True):
             if chain in chains:

@@ -25,8 +25,11 @@ class LinePhrase(UserRecord, allow_inf_nan=False):
         wanted = normalise_caption(self.text or "").text
         if self.span:
             span = character_spans(caption, [self.span])[self.span]
-            found = caption[slice(*span)]
-            if wanted and normalise_caption(found).text.lower() != wanted.lower():
+            found, normalised = caption[slice(*span)], normalise_caption(caption)
+            # Decomposing a file's accents shifts its offsets, so a span may end inside its word.
+            whole_words = normalised.text[slice(*normalised.span(*span) or (0, 0))]
+            readings = normalise_caption(found).text.lower(), whole_words.lower()
+            if wanted and wanted.lower() not in readings:
                 raise InputError(f"the span {list(self.span)} holds {found!r}, not {self.text!r}")
             return span
         if not wanted:
@@ -61,7 +64,7 @@ class Region(UserRecord, allow_inf_nan=False):
     tokens_positive: list[Offsets] | None = None
 
     def find(self, caption: str) -> list[Span]:
-        """Return every use of the phrase. One that is absent gets an empty span, to be counted."""
+        """Return every use of the phrase. An absent one gets an empty span, so it is reported."""
         texts = [self.phrase] if isinstance(self.phrase, str) else self.phrase
         spelt = normalise_caption(caption)
         return [span for text in texts for span in spelt.typed_uses(text) or [(0, 0)]]
@@ -104,7 +107,12 @@ def read_lines(path: Path) -> Iterator[Entry]:
 
 
 def write_lines(captions: Iterable[Caption], path: str | Path) -> None:
-    """Write any corpus's captions, of the photographs that are present, in this format."""
+    """Write captions as a corpus in our JSON Lines format.
+
+    Args:
+        captions: The captions of any corpus. Those whose photograph is missing are left out.
+        path: The file to write. Photographs are named by their paths from its folder.
+    """
     path = expand_path(path)
     with atomic(path) as scratch, scratch.open("w", encoding="utf-8") as file:
         for caption in captions:

@@ -73,7 +73,7 @@ def _dct_rows(path: Path, lines: list[str]) -> Iterator[Row]:
 
 
 def read_wordbank(path: str | Path) -> pd.DataFrame:
-    """Read the share of children who say each word, with a column for each month of age.
+    """Read the fraction of children who say each word, with a column for each month of age.
 
     "chicken (animal)" and "chicken (food)" are averaged, and "soda/pop" is two words.
     """

@@ -42,7 +42,7 @@ SECTIONS = [
     (
         "Teaching words and fine-tuning",
         "See also [teaching a word](words.md), and [your own corpus](corpus.md).",
-        """learn.learn learn.learn_from_file Method finetune.finetune
+        """learn.learn learn.learn_from_file Method finetune.finetune finetune.FineTuned
         Lesson first_pairs teach FewShotLearner""",
     ),
     (
@@ -59,7 +59,8 @@ SECTIONS = [
         "Benchmarks",
         "See also [the GOVA benchmarks](benchmark.md).",
         """load_benchmark benchmark.export_tests benchmark.load_answers benchmark.evaluate
-        benchmark.evaluate_released benchmark.compare benchmark.leaderboard""",
+        benchmark.evaluate_released benchmark.evaluate_grounding benchmark.recall_intervals
+        benchmark.compare benchmark.leaderboard""",
     ),
     (
         "Studies and experiments",

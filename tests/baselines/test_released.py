@@ -249,9 +249,8 @@ def test_the_command_joins_words_to_boxes_and_marks_what_is_no_score(smoke, tiny
 
 
 @pytest.mark.parametrize(("setting", "kind"), [("producer", "vilt"), ("localiser", "owl")])
-def test_in_table_1_our_stand_in_plays_the_other_part(new_study, tiny, setting, kind):
+def test_in_table_1_our_reimplementation_plays_the_other_part(new_study, tiny, setting, kind):
     study = new_study({"training.steps": 2, f"baselines.{setting}": tiny[kind]})
     rows = study.measure(evaluate_released_models, ["released"])
-    assert {kind, "vilt + our stand-in" if kind == "vilt" else "our stand-in + owl"} <= {
-        *rows["label"]
-    }
+    pipeline = "vilt + our reimplementation" if kind == "vilt" else "our reimplementation + owl"
+    assert {kind, pipeline} <= {*rows["label"]}

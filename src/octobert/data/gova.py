@@ -156,7 +156,7 @@ def _sample_shots(
 ) -> list[Cloze]:
     """Sample one shot per image. A rare word's images are divided between training and testing."""
     share = settings.shots / (settings.shots + settings.unseen_tests)
-    # An image with shots gives no test example, so use first those that no other word needs.
+    # An image with shots gives no test example, so first use those that few words need.
     uses = Counter(image for word in unseen for image in lexicon.tests_of(word))
     shots = []
     for word in unseen:

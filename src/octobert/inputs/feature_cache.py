@@ -56,7 +56,7 @@ class FeatureCache:
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave the encoder and the held grids behind when this is sent to a spawned worker."""
-        state = self.__dict__ | {"_held": {}}
+        state: dict[str, Any] = self.__dict__ | {"_held": {}}
         state.pop("_on_cpu", None)
         return state
 

@@ -146,7 +146,7 @@ def test_a_saved_model_answers_the_same_in_a_new_process(smoke, model, tmp_path,
 
     image, caption = examples[0][0], "A red <mask>."
     expected = predict(learn(model, "=SUM(1)", examples), image, caption, top=10**6)
-    code = "import sys; from octobert.models import load_model as m\n"
+    code = "import sys; from octobert import load_model as m\n"
     code += "from octobert.predict import predict as p\n"
     code += "print(dict(p(m(sys.argv[1]), *sys.argv[2:], top=10**6).words)['=SUM(1)'])"
     printed = subprocess.check_output(
@@ -203,3 +203,10 @@ def test_a_name_of_several_words_is_one_answer(smoke, model):
     gap = caption.replace("Mister Blicket", "<mask>", 1)
     (asked,) = predict(taught, image, gap, words=["mister blicket"]).asked
     assert asked.prob == pytest.approx(prob_of(taught, "Mister Blicket", image, caption), rel=1e-3)
+
+
+def test_a_notebook_shows_a_taught_model_in_one_line(smoke, model, capsys):
+    capsys.readouterr()
+    taught = learn(model, "dax.", renamed(smoke, smoke.gova.unseen[0], "dax"))
+    assert "\n" not in repr(taught) and "['dax']" in repr(taught)
+    assert capsys.readouterr() == ("", "")

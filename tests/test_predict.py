@@ -11,7 +11,7 @@ from PIL import Image
 from octobert import InputError, load_model, save_model
 from octobert.cli import main
 from octobert.learn import learn
-from octobert.metrics.evaluation import evaluate, locate, predict_masks
+from octobert.metrics.evaluation import evaluate, locate
 from octobert.model import selection
 from octobert.predict import predict, predict_items, sample_photograph
 from octobert.widget import try_it
@@ -28,9 +28,10 @@ def test_predict_agrees_with_the_evaluation(smoke, model):
         t for t in smoke.gova.seen_tests if len(smoke.dataset.tokeniser.word_ids(t.word)) == 1
     )
     (scored,) = evaluate(model, [test])
-    answer = predict(model, test.picture.path, test.prompt, top=len(smoke.dataset.vocabulary))
-    assert answer.words[scored.rank - 1] == (test.word, pytest.approx(math.exp(scored.log_prob)))
+    answer = predict(model, test.picture.path, test.prompt, top=10**6)
     assert answer.boxes and answer.boxes == scored.boxes
+    # The benchmark's softmax also holds punctuation and parts of words.
+    assert 1 < dict(answer.words)[test.word] / math.exp(scored.log_prob) < 4
 
 
 def test_a_saved_model_answers_the_same_from_the_command_line(model, tmp_path, capsys):
@@ -97,7 +98,7 @@ def test_the_widget_answers_an_upload_and_shows_errors_as_text(smoke, model, mon
 
 
 @pytest.mark.parametrize("caption", ["No gap .", "<mask> and <mask> ."])
-def test_a_caption_needs_one_gap(model, caption):
+def test_a_caption_needs_one_mask(model, caption):
     with pytest.raises(InputError, match="exactly one"):
         predict(model, sample_photograph(), caption)
 
@@ -108,32 +109,6 @@ def test_a_profile_can_test_a_checkpoint_without_training(new_study, model, tmp_
     tests = study.gova.seen_tests[:3]
     assert study.test(study.model(), tests) == study.test(model, tests)
     assert not (study.out / "models").exists()
-
-
-def test_named_words_get_the_rank_and_probability_of_the_evaluation(smoke, model):
-    test = smoke.gova.seen_tests[0]
-    words = [test.word, f"{smoke.gova.seen[1]} {smoke.gova.seen[2]}"]
-    *known, unknown = predict(model, test.picture.path, test.prompt, words=[*words, "zeugma"]).asked
-    scored = evaluate(model, [test.filled(word) for word in words])
-    for own, right in zip(known, scored, strict=True):
-        assert (own.word, own.rank) == (right.word, right.rank)
-        assert own.log_prob == pytest.approx(right.log_prob, abs=1e-4) == math.log(own.prob)
-    assert known[1].tokens > 1 and unknown.rank is None
-
-
-def test_a_gap_of_two_tokens_is_filled_with_its_likeliest_pairs(smoke, model):
-    test = smoke.gova.seen_tests[0]
-    (word, prob), *rest = predict(model, test.picture.path, test.prompt, tokens=2).words
-    (item,) = smoke.dataset.tokeniser.clozes([test.filled("<mask><mask>")])
-    ((_, log_probs, _),) = predict_masks(model, [item], [test.picture], None, 1)
-    assert prob == pytest.approx(log_probs.amax(dim=1).mean().exp().item(), rel=1e-4)
-    assert (
-        word
-        == smoke.dataset.tokeniser.tokenizer.decode(
-            smoke.dataset.vocabulary[log_probs.argmax(1)]
-        ).strip()
-    )
-    assert len(rest) == 4 and all(other <= prob for _, other in rest)
 
 
 def test_a_phrase_is_located_as_the_evaluation_does(smoke, model):

@@ -1,4 +1,4 @@
-"""Teaching a model a word from a few pictures with captions, and no boxes."""
+"""Teach a model a new word from a few captioned images, with no boxes."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -13,20 +13,29 @@ from octobert.data.records import GAP, Caption, Cloze
 from octobert.data.spelling import find_uses, normalise_caption
 from octobert.few_shot.rows import Method, with_words
 from octobert.few_shot.states import word_states
+from octobert.inference.captions import masked_cloze
 from octobert.inputs.pixels import picture_of
 from octobert.model.additions.taught_words import teachable_head
 from octobert.model.base import Model
 
 MAX_EXAMPLES, MAX_LETTERS = 1000, 60
-Example = tuple[Photograph, str]  # a picture, and a caption that uses the word
+AROUND_A_WORD = " .,;:!?\"'‘’“”"
+Example = tuple[Photograph, str]  # an image, and a caption that uses the word
 
 
 def learn(
     model: Model, word: str, examples: Iterable[Example], method: Method | None = None
 ) -> Model:
-    """Return a model that also knows `word`, which may be a name of several words.
+    """Teach a word by fitting its output embedding.
 
-    The given one stays as it is.
+    Args:
+        model: The model to start from. It is not changed.
+        word: The new word, or a name of several words. Teaching a word again adds to its examples.
+        examples: Pairs of an image and a caption that contains the word. About eight are enough.
+        method: Other hyperparameters than the default ones.
+
+    Returns:
+        A new model that also knows the word. It shares all other weights with `model`.
     """
     return _learn(model, word, {f"Example {n}": pair for n, pair in enumerate(examples, 1)}, method)
 
@@ -34,28 +43,40 @@ def learn(
 def learn_from_file(
     model: Model, word: str, path: str | Path, method: Method | None = None
 ) -> Model:
-    """Do the same from JSON Lines of `image` (relative to the file) and `caption`."""
+    """Teach a word from a file of examples, as `learn` does from a list.
+
+    Args:
+        model: The model to start from. It is not changed.
+        word: The new word, or a name of several words.
+        path: JSON Lines with the keys `image` (relative to the file's folder) and `caption`.
+        method: Other hyperparameters than the default ones.
+
+    Returns:
+        A new model that also knows the word.
+    """
     return _learn(model, word, read_lesson(path), method)
 
 
 def _learn(model: Model, word: str, examples: dict[str, Example], method: Method | None) -> Model:
     teachable_head(model)
-    word = normalize("NFC", " ".join(word.split()))
+    word = normalize("NFC", " ".join(word.split())).strip(AROUND_A_WORD)
     if not 0 < len(word) <= MAX_LETTERS or GAP in normalise_caption(word).text:
-        raise InputError(f"Teach one word or name, of up to {MAX_LETTERS} letters: not {word!r}")
+        raise InputError(f"Teach one word or name of up to {MAX_LETTERS} letters, not {word!r}")
     if not 0 < len(examples) <= MAX_EXAMPLES:
-        raise InputError(f"A lesson takes 1 to {MAX_EXAMPLES:,} examples, not {len(examples):,}")
-    # Every example is checked before the first is read, which is the slow part.
-    shots = {}
+        raise InputError(f"`learn` takes 1 to {MAX_EXAMPLES:,} examples, not {len(examples):,}")
+    # Every example is checked before the first is encoded, which is the slow part.
+    uses_at = {}
     for place, (image, caption) in examples.items():
         with located(place):
-            shots[place] = _uses(word, image, caption)
-    spellings = {shot.word for uses in shots.values() for shot in uses if shot.start}
+            uses_at[place] = _uses(word, image, caption)
+    spellings = {use.word for uses in uses_at.values() for use in uses if use.start}
     word = word.lower() if word.lower() in spellings else word  # "Dog" is the old word "dog"
     states = []
-    for place, uses in shots.items():
+    for place, uses in uses_at.items():
         with located(place):
-            states.append(word_states(model, uses, None))
+            # The model reads each example in the form in which `predict` would give it.
+            masked = [masked_cloze(model, use.picture, use.prompt) for use in uses]
+            states.append(word_states(model, masked, None))
     return with_words(model, {word: torch.cat(states)}, method)
 
 
@@ -66,5 +87,5 @@ def _uses(word: str, image: Photograph, caption: str) -> list[Cloze]:
         raise InputError(f"the caption has a {GAP}. Write {word!r} in its place.")
     if not found:
         raise InputError(f"the caption lacks the word {word!r}: {caption[:80]!r}")
-    shot = Caption(picture_of(image), text, ())
-    return [Cloze(shot, *use, ()) for use in found]
+    example = Caption(picture_of(image), text, ())
+    return [Cloze(example, *use, ()) for use in found]

@@ -8,11 +8,15 @@ import numpy as np
 import pytest
 
 import octobert
+from octobert.data.records import Caption, Cloze
+from octobert.inputs import picture_of
+from octobert.metrics.evaluation import evaluate
 from octobert.model import selection
 from octobert.predict import predict, sample_photograph
 
 FILES = {release: Path(__file__).parents[1] / f"release_0_{release}" for release in (1, 2)}
 THEN = {release: json.loads((FILES[release] / "answers.json").read_text()) for release in FILES}
+ANY_BOX = ((0, 0, 1, 1),)
 
 
 @pytest.mark.parametrize(("release", "name"), [(r, n) for r in THEN for n in THEN[r]["answers"]])
@@ -22,7 +26,14 @@ def test_its_models_give_the_same_answers(release, name, monkeypatch):
     model = octobert.load_model(FILES[release] / f"{name}.safetensors")
     then = THEN[release]["answers"][name]
     now = predict(model, sample_photograph(), "A woman in a <mask>.")
-    assert now.words == [(w["word"], pytest.approx(w["prob"], rel=1e-3)) for w in then["words"]]
+    # Those releases printed the softmax over tokens, which the benchmark still uses.
+    caption = Caption(picture_of(sample_photograph()), "A woman in a <mask> .", ())
+    cloze, probs = Cloze(caption, 13, 19, ANY_BOX), {w["word"]: w["prob"] for w in then["words"]}
+    scored = evaluate(model, [cloze.filled(word) for word in probs])
+    assert np.exp([own.log_prob for own in scored]) == pytest.approx([*probs.values()], rel=1e-3)
+    whole_words = dict(predict(model, sample_photograph(), caption.text, top=10**6).words)
+    ratios = [whole_words[word] / prob for word, prob in probs.items()]
+    assert ratios == pytest.approx([ratios[0]] * 5, rel=1e-3) and ratios[0] > 1
     assert len(now.boxes) == 3 and np.allclose(now.boxes, then["boxes"], atol=0.1)
 
 

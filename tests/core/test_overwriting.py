@@ -8,6 +8,7 @@ from PIL import Image
 
 from octobert import InputError, load_model
 from octobert.cli import main
+from octobert.core.storage import command_output
 from octobert.learn import learn_from_file
 from octobert.predict import predict
 
@@ -42,7 +43,20 @@ def test_a_file_of_answers_is_not_written_over(command, flickr_folder, tmp_path,
     assert f"not as `{command}` wrote it" in capsys.readouterr().err
 
 
-def test_of_two_lessons_into_one_folder_the_later_fails(photograph, tmp_path, monkeypatch):
+@pytest.mark.parametrize("earlier_runs", [0, 1])
+def test_an_edit_during_a_run_is_kept_and_so_is_the_run_s_output(tmp_path, earlier_runs):
+    out = tmp_path / "results.csv"
+    for _ in range(earlier_runs):
+        with command_output(out, "predict") as scratch:
+            scratch.write_text("old")
+    with pytest.raises(InputError, match="changed while"), command_output(out, "predict") as new:
+        new.write_text("new")
+        out.write_text("my edit")
+    assert out.read_text() == "my edit"
+    assert [path.read_text() for path in tmp_path.glob("results-new-*.csv")] == ["new"]
+
+
+def test_of_two_models_saved_into_one_folder_the_later_fails(photograph, tmp_path, monkeypatch):
     def slowly(*arguments):
         (tmp_path / "new").mkdir()
         (tmp_path / "new" / "model.safetensors").write_text("the other's")

@@ -3,7 +3,7 @@
 import time
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
@@ -12,67 +12,110 @@ from octobert.cli.options import Boxes, Device, Model, open_model
 from octobert.cli.output import show
 from octobert.core.errors import InputError
 
+if TYPE_CHECKING:
+    from octobert.data.readers.trials import Trial
+
+Image = Annotated[
+    Path | None, Argument(help="A photograph, a folder of photographs, or the word `sample`")
+]
+Caption = Annotated[str, Argument(help="A caption with one <mask>, or with none for --phrase")]
+Items = Annotated[
+    Path | None,
+    Option(help="A table of trials (CSV, .xlsx or JSON Lines), in place of IMAGE and CAPTION"),
+]
+Results = Annotated[
+    Path | None,
+    Option(help="Write the answers to this CSV file. Repeat an interrupted command to resume it."),
+]
+Draw = Annotated[Path | None, Option(help="Save the image with its boxes and words to this file")]
+Phrase = Annotated[str | None, Option(help="Locate this part of the caption, in place of a mask")]
+Words = Annotated[
+    list[str] | None, Option(metavar="A,B", help="Give these words' probabilities at the mask")
+]
+Tokens = Annotated[int | None, Option(help="Consider only words of exactly this many tokens")]
+
 
 def predict(
-    image: Annotated[Path | None, Argument(help="A file, a folder, or `sample`")] = None,
-    caption: Annotated[str, Argument()] = "",
-    items: Annotated[Path | None, Option(help="Trials: CSV, xlsx or JSON Lines")] = None,
-    out: Annotated[Path | None, Option(help="A CSV file for the answers")] = None,
-    draw: Annotated[Path | None, Option(help="Draw the answer into this picture")] = None,
-    phrase: Annotated[str | None, Option(help="Locate this part of a caption with no gap")] = None,
-    words: Annotated[list[str] | None, Option(metavar="A,B", help="Score these in the gap")] = None,
-    tokens: Annotated[int, Option(help="The length of the gap's word")] = 1,
+    image: Image = None,
+    caption: Caption = "",
+    items: Items = None,
+    out: Results = None,
+    draw: Draw = None,
+    phrase: Phrase = None,
+    words: Words = None,
+    tokens: Tokens = None,
     model: Model = None,
     boxes: Boxes = None,
     device: Device = None,
 ) -> None:
-    """Fill and ground the <mask> in a caption."""
+    """Predict a caption's masked word, and locate what it refers to."""
+    from octobert.core.csv_files import save_csv
     from octobert.core.storage import command_output, expand_path
-    from octobert.data.readers import trials as questions
+    from octobert.data.readers.trials import read_trials, saved_by_excel
 
-    # A bad trial need not wait for the model to load.
-    if items and not (image or draw or phrase is not None or words or tokens != 1):
-        trials = questions.read_trials(items)
-    elif image and caption and not items and not (draw and expand_path(image).is_dir()):
-        sample = image == Path("sample") and not image.exists()
-        image = questions.sample_photograph() if sample else expand_path(image)
-        named = [word for word in ",".join(words or ()).split(",") if word.strip()]
-        trials = questions.trials_of(
-            image, questions.Question(image, caption, phrase, named, tokens)
-        )
+    # The trials are read first, so that a mistake is reported before the model loads.
+    if items:
+        if image or draw or phrase is not None or words or tokens is not None:
+            raise InputError(
+                "--items cannot be combined with IMAGE, --draw, --phrase, --words or --tokens. "
+                "Put images, phrases and words in the table."
+            )
+        trials = read_trials(items)
+    elif image and caption:
+        if draw and expand_path(image).is_dir():
+            raise InputError("--draw takes one photograph, not a folder")
+        trials = _trials_of_arguments(image, caption, phrase, words or [], tokens)
     else:
-        raise InputError("Give IMAGE or FOLDER and CAPTION, or --items. --draw takes one IMAGE.")
+        raise InputError("Give an IMAGE and a CAPTION, or a table of trials with --items")
     if out and out.suffix.lower() != ".csv":
-        raise InputError(f"{out}: --out writes a .csv file")
+        raise InputError(f"{out}: --out must name a .csv file")
+
+    bom = items is not None and saved_by_excel(items)
+    progress_file = expand_path(out).with_name(f".{out.name}.progress") if out else None
     with command_output(out, "predict") if out else nullcontext() as scratch:
-        answers = octobert.predict.predict_trials(
-            loaded := open_model(model, device, boxes), trials
-        )
+        loaded = open_model(model, device, boxes)
+        answers = octobert.predict.predict_trials(loaded, trials, progress_file)
         if draw:
             answers[0].draw(draw)
         if scratch:
-            from octobert.core.csv_files import save_csv
-
-            save_csv(table := octobert.trials.results_table(loaded, trials, answers), scratch)
-    for answer in () if out else answers:
-        show(answer.as_json(), answer.as_text())
-    if out:
+            table = octobert.trials.results_table(loaded, trials, answers)
+            save_csv(table, scratch, bom)
+    if progress_file:
+        progress_file.unlink(missing_ok=True)
         show({"file": out, "rows": len(table)})
+    else:
+        for answer in answers:
+            show(answer.as_json(), answer.as_text())
+
+
+def _trials_of_arguments(
+    image: Path, caption: str, phrase: str | None, words: list[str], tokens: int | None
+) -> dict[str, "Trial"]:
+    from octobert.core.storage import expand_path
+    from octobert.data.readers.trials import Question, sample_photograph, trials_of
+
+    is_sample = image == Path("sample") and not image.exists()
+    path = sample_photograph() if is_sample else expand_path(image)
+    listed = [word for word in ",".join(words).split(",") if word.strip()]
+    return trials_of(path, Question(path, caption, phrase, listed, tokens))
 
 
 def learn(
-    word: str,
-    file: Annotated[Path, Argument(help="JSON Lines of image and caption")],
-    out: Annotated[Path, Option(help="A folder for the new model")],
+    word: Annotated[str, Argument(help="The new word, or a name of several words in quotes")],
+    file: Annotated[
+        Path, Argument(help="JSON Lines with an `image` and a `caption` that contains the word")
+    ],
+    out: Annotated[Path, Option(help="A folder for the new model, which must not hold one yet")],
     model: Model = None,
     device: Device = None,
 ) -> None:
-    """Teach a word from pictures and captions, with no boxes."""
-    from octobert.core.storage import atomic
+    """Teach a model a new word from a few captioned images, with no boxes."""
+    from octobert.core.storage import atomic, expand_path
     from octobert.data.readers.trials import read_lesson
 
     read_lesson(file)
-    if (target := out.expanduser() / "model.safetensors").exists() or target.parent.is_file():
+    target = expand_path(out) / "model.safetensors"
+    if target.exists() or target.parent.is_file():
         raise InputError(f"{out}: is a file, or holds a model already. Give --out a new folder.")
     loaded, started = open_model(model, device), time.monotonic()
     taught = octobert.learn.learn_from_file(loaded, word, file)

@@ -7,17 +7,25 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     import pandas as pd
 
-# What a spreadsheet would run as a formula. A signed number is only a number.
-FORMULA = r"^(?![+-](?:\d[\d,]*\.?\d*|\.\d+)(?:e[+-]?\d+)?%?\Z)(\s*[=+\-@])"
+# A spreadsheet runs a cell that starts with = + - or @ as a formula, unless it is a number.
+NUMBER = r"(?:\d[\d,.]*|[.,]\d+)(?:e[+-]?\d+)?%?|inf|infinity|nan"
+FORMULA = rf"(?i)^(?![+-](?:{NUMBER})?\Z)(\s*[=+\-@])"
 
 
-def save_csv(table: "pd.DataFrame", path: str | Path) -> None:
-    """Write a CSV file. Text that a spreadsheet would run as a formula gets an apostrophe."""
+def save_csv(table: "pd.DataFrame", path: str | Path, bom: bool = False) -> None:
+    """Write a CSV file. Text that a spreadsheet would run as a formula gets an apostrophe.
+
+    Args:
+        table: The table, whose index is not written.
+        path: The file to write.
+        bom: Whether to start with a byte-order mark, which Excel needs to recognise UTF-8.
+    """
     path = Path(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     inert = table.replace(FORMULA, r"'\1", regex=True)
     inert = inert.rename(columns=lambda name: re.sub(FORMULA, r"'\1", str(name)))
-    inert.to_csv(path, index=False, float_format=format_number)
+    encoding = "utf-8-sig" if bom else "utf-8"
+    inert.to_csv(path, index=False, float_format=format_number, encoding=encoding)
 
 
 def format_number(number: float) -> str:

@@ -146,7 +146,8 @@ def write_text(path: str | Path, text: str) -> None:
 def command_output(path: str | Path, command: str) -> Iterator[Path]:
     """Yield a scratch file for a path that a user named. A command replaces only what it wrote.
 
-    A hidden file beside the output holds the command's name and the hash of what it wrote.
+    A hidden file beside the output holds the command's name and the hash of what it wrote. If
+    someone edits or creates the output meanwhile, it is kept, and ours is saved beside it.
     """
     path = expand_path(path)
     receipt = path.with_name(f".{path.name}.octobert")
@@ -154,11 +155,23 @@ def command_output(path: str | Path, command: str) -> Iterator[Path]:
     def signature(file: Path) -> str:
         return f"{command} {hashlib.sha256(file.read_bytes()).hexdigest()}"
 
-    ours = path.is_file() and receipt.exists() and read_text(receipt) == signature(path)
-    if os.path.lexists(path) and not ours:
-        raise InputError(f"{path}: is there, and not as `{command}` wrote it. Give another path.")
-    with atomic(path, replace=ours) as scratch:
+    def may_replace() -> bool:
+        if not os.path.lexists(path):
+            return True
+        return path.is_file() and receipt.exists() and read_text(receipt) == signature(path)
+
+    if not may_replace():
+        raise InputError(
+            f"{path}: exists, and is not as `{command}` wrote it, so it is kept. Give another path."
+        )
+    with atomic(path) as scratch:
         yield scratch
+        if not may_replace():
+            spare = scratch.rename(path.with_stem(f"{path.stem}-new-{uuid4().hex[:6]}"))
+            raise InputError(
+                f"{path}: was changed while `{command}` ran, so it is not replaced. "
+                f"The new output is in {spare}."
+            )
     write_text(receipt, signature(path))
 
 

@@ -4,13 +4,22 @@ import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from typing import NamedTuple
-from unicodedata import normalize
+from unicodedata import category, normalize
 
 from octobert.core.errors import InputError
 from octobert.data.records import GAP, Span
 
 MAX_CHARACTERS = 2000
-STRAIGHT = str.maketrans("‘’“”\u200b\ufeff\0", "''\"\"   ")  # one for one, so that places stay
+STRAIGHT = str.maketrans("‘’“”\u200b\ufeff\0", "''\"\"   ")  # keeps every offset
+# Formatting that experiment builders leave in a caption. It counts as spaces.
+TAGS = "b|i|u|em|strong|p|span|div"
+FORMATTING = re.compile(
+    rf"""\\+[nrt] | <(?:br|BR)\s?/?>                # a typed line break or tab
+    | <({TAGS})(?:\s[^<>]*)?>(?=.*</\1>) | </(?:{TAGS})>   # a pair of HTML tags
+    | \*\* | \x1b\[[\d;]*m                         # Markdown's bold, and a terminal's colours
+    """,
+    re.VERBOSE | re.DOTALL,
+)
 MASK = r"<\s?mask\s?>|\[\s?mask\s?\]"
 CLITIC = r"(?:n't|'(?:s|re|m|ll|ve|d))(?![\w\u0300-\u036f])"
 LETTER = rf"(?:{MASK}|(?!{CLITIC})[^\s.,;:!?\"'()\[\]<>])"
@@ -58,13 +67,21 @@ def normalise_caption(caption: str) -> NormalisedCaption:
     check_length(caption)
     if re.search("[\ud800-\udfff]", caption):
         raise InputError("the caption is not valid Unicode text")
-    matches = list(TOKEN.finditer(caption.translate(STRAIGHT)))
+    plain = FORMATTING.sub(lambda found: " " * len(found[0]), caption.translate(STRAIGHT))
+    matches = list(TOKEN.finditer(plain))
     tokens = [normalize("NFC", re.sub(MASK, GAP, m[0], flags=re.IGNORECASE)) for m in matches]
     spelt, start = [], 0
     for token in tokens:
         spelt.append((start, start + len(token)))
         start += len(token) + 1
     return NormalisedCaption(" ".join(tokens), [m.span() for m in matches], spelt)
+
+
+def word_key(word: str) -> str:
+    """Return what all spellings of a word share: no capitals, and no punctuation around it."""
+    text = normalise_caption(normalize("NFKC", word)).text.lower()
+    punctuation = "".join(mark for mark in text if category(mark).startswith("P"))
+    return text.strip(f" {punctuation}")
 
 
 def find_uses(phrase: str, text: str) -> list[Span]:

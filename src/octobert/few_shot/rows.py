@@ -1,4 +1,4 @@
-"""Fitting the output rows of new words. Notebook 09 derives the method.
+"""Fit the output embeddings (rows of the output layer) of new words, as chapter 09 derives.
 
 Shapes: N replayed masks, S shots, W taught words, V vocabulary, D width.
 """
@@ -16,31 +16,42 @@ from octobert.model.additions.taught_words import TaughtWords, TeachableHead, te
 from octobert.model.base import Model
 from octobert.model.heads import WordHead
 
-KNOWN = 5  # a token that pre-training met this often has a row worth learning from
+KNOWN = 5  # a token seen this often in pre-training has a reliable output embedding
 BUDGET, MAX_SHARE = 0.09, 0.01
 
 
 class Method(NamedTuple):
-    """The defaults were chosen on `flickr-light`'s tuning words and validation pictures."""
+    """The hyperparameters of `learn`, whose defaults were tuned on `flickr-light`'s validation set.
 
-    share: float | None = None  # the probability that each word may take; None is `usual_share`
-    trust: float = 1.0  # how far the first guess follows the text; at 0 it is the average row
-    freedom: float = 2.0  # how far shots may move it, in standard deviations of the known rows
-    reading: float = 0.6  # the weight of the language prior's log-probability of the word
+    Attributes:
+        share: The mean probability that each new word may take from the old words. By default it
+            is 0.01, or 0.09 divided by the number of taught words if that is less.
+        trust: How far the initial output embedding follows the word's RoBERTa embedding. At 0 it
+            is the mean of the known words' output embeddings.
+        freedom: The standard deviation of the prior around that initial value, in standard
+            deviations of the known words' output embeddings.
+        reading: The weight of the language-model prior's log-probability in the word's logit.
+    """
+
+    share: float | None = None
+    trust: float = 1.0
+    freedom: float = 2.0
+    reading: float = 0.6
 
 
 def usual_share(words: int) -> float:
-    """Divide one budget among the taught words. A few words do not use it up, or they would turn
-    up among the best answers of unrelated gaps.
+    """Divide one budget of probability among the taught words.
+
+    Each word's part is capped, or it would be among the top predictions for unrelated masks.
     """
     return min(BUDGET / words, MAX_SHARE)
 
 
 @torch.no_grad()
 def guess_rows(model: Model, words: Sequence[str], trust: float) -> tuple[Tensor, float]:
-    """Guess (W, D) rows from the words' embeddings, and give the spread of the known rows.
+    """Predict (W, D) output embeddings, and return the standard deviation of the known ones.
 
-    A ridge regression learns, over the known words, how a row follows from an embedding.
+    A ridge regression, fitted to the known words, maps an input embedding to an output embedding.
     """
     head, encoder, tokeniser = model.word_head, model.text_encoder, Tokeniser(model.settings)
     table = encoder.roberta.get_input_embeddings().weight
@@ -55,7 +66,7 @@ def guess_rows(model: Model, words: Sequence[str], trust: float) -> tuple[Tensor
         [text[:1] == " " and text[1:].isalpha() for text in texts], dtype=torch.bool
     )
     if whole.sum() < 2:
-        raise InputError("This model knows too few words to learn another from")
+        raise InputError("This model knows too few words to initialise a new one from them")
     vectors, rows = F.normalize(embed(ids[whole])), head.output.weight[common][whole].cpu()
     centre, average = vectors.mean(dim=0), rows.mean(dim=0)
     X, Y = vectors - centre, rows - average
@@ -67,9 +78,9 @@ def guess_rows(model: Model, words: Sequence[str], trust: float) -> tuple[Tensor
 def with_words(model: Model, shots: Mapping[str, Tensor], method: Method | None = None) -> Model:
     """Return a model that also knows some words, each given by the `word_states` of its shots.
 
-    A word with no shots is placed by text alone. Words that were taught before are fitted
-    again beside the new ones, so the order of lessons does not matter. All else is shared with
-    `model`, which stays as it is.
+    A word with no shots keeps the output embedding that `guess_rows` predicts. Words that were
+    taught earlier are fitted again with the new ones, so the order of teaching does not matter.
+    All other weights are shared with `model`, which is not changed.
     """
     method, head = method or Method(), teachable_head(model)
     shots, replay = _joined(head.taught, shots), head.experience
@@ -78,7 +89,7 @@ def with_words(model: Model, shots: Mapping[str, Tensor], method: Method | None 
     tokeniser = Tokeniser(model.settings)
     ids = [tokeniser.word_ids(word) for word in words]
     rows, (guess, spread) = _places(head, ids), guess_rows(model, words, method.trust)
-    # The prior has no opinion of a word that it splits, and a known word needs none.
+    # The prior cannot score a word of several tokens, and a known word does not need it.
     reading = method.reading * torch.tensor([len(tokens) == 1 for tokens in ids])
     for word, row in enumerate(rows.tolist()):
         if row < len(head.vocabulary) and replay.counts[row] >= KNOWN:
@@ -102,19 +113,19 @@ def with_words(model: Model, shots: Mapping[str, Tensor], method: Method | None 
 
 
 class MaskedStates(NamedTuple):
-    """All that the loss needs of some masks: the untouched words count only through their sum."""
+    """What the loss needs from some masks. The old words enter only through their log-sum-exp."""
 
     states: Tensor  # (N, D)
     rivals: Tensor  # (N, 1) the log-sum-exp of the untouched words' logits
-    targets: Tensor  # (N, 1 + W) the right probability of all those, and of each taught word
-    hints: Tensor | float = 0  # (N, W) the language prior's part of the taught words' logits
+    targets: Tensor  # (N, 1 + W) the target probability of all those words, and of each taught one
+    hints: Tensor | float = 0  # (N, W) the language-model prior's part of the taught words' logits
 
     @classmethod
     @torch.no_grad()
     def of(
         cls, head: WordHead, rows: Tensor, states: Tensor, owners: Tensor | None = None
     ) -> "MaskedStates":
-        """Prepare some states. A shot's target is its word, and any other's is the old answer."""
+        """Prepare states. A shot's target is its word, and a replayed mask's is the old softmax."""
         added = int((rows >= len(head.vocabulary)).sum())
         weight = F.pad(head.output.weight.cpu(), (0, 0, 0, added))
         bias = F.pad(head.output.bias.cpu(), (0, added), value=-torch.inf)
@@ -134,10 +145,10 @@ class MaskedStates(NamedTuple):
 def fit_rows(
     old: MaskedStates, new: MaskedStates, guess: Tensor, sigma: float, share: float
 ) -> tuple[Tensor, Tensor]:
-    """Find the weights and biases that minimise a convex loss: learning + forgetting + straying."""
+    """Minimise the convex sum of the shots' loss, the replayed masks' loss and a Gaussian prior."""
     centre = old.states.mean(dim=0)
     odds = (old.states @ guess.T + old.hints - old.rivals).logsumexp(dim=0).exp() / len(old.states)
-    # Each word starts with its share of the replayed masks, on top of any that it had.
+    # Each word's mean probability at the replayed masks starts `share` above its old value.
     start = ((share + old.targets[:, 1:].mean(dim=0)) / odds).log()
     shots, owners = new.targets[:, 1:].sum(dim=0), new.targets[:, 1:].argmax(dim=1)
     moves, lifts = (torch.zeros_like(like, requires_grad=True) for like in (guess, start))
@@ -166,7 +177,7 @@ def _joined(before: TaughtWords | None, shots: Mapping[str, Tensor]) -> dict[str
         joined = {w: before.states[before.owners == i].cpu() for i, w in enumerate(before.words)}
     for word, states in shots.items():
         word = next((known for known in joined if known.lower() == word.lower()), word)
-        # The same example, given again in a later lesson, is no new evidence.
+        # The same example, given again in a later call, is no new evidence.
         joined[word] = torch.cat([joined.get(word, states), states]).unique(dim=0)
     return dict(sorted(joined.items()))
 

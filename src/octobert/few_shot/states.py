@@ -1,4 +1,4 @@
-"""The hidden states from which a model's word head reads a masked word."""
+"""The hidden states from which a model's language-modelling head predicts a masked word."""
 
 import random
 import re
@@ -24,18 +24,20 @@ from octobert.model.additions.taught_words import (
 from octobert.model.base import Model
 
 BATCH = 32
-ANY_WORD = 0.125  # this share of the replayed masks hide any word, so a new one keeps out of those
+# The fraction of replayed masks that cover any word, and not a noun or adjective with a box.
+# They stop a new word from being predicted in place of verbs and function words.
+ANY_WORD = 0.125
 
 
 class MaskedWord(NamedTuple):
-    states: Tensor  # one row for each mask: the word head's state, and then the language prior's
+    states: Tensor  # for each mask, the head's hidden state and then the language-model prior's
     boxes: list[Box] | None
 
 
 def encode_masks(
     model: Model, items: Sequence[Masked], features: FeatureCache | None, prior: LanguagePrior
 ) -> list[MaskedWord]:
-    """Run the frozen model and the language prior on each item."""
+    """Run the frozen model and the language-model prior on each item."""
     waiting: deque[Tensor] = deque()
     shown, found = [item.example.picture for item in items], {}
     with model.word_head.output.register_forward_pre_hook(
@@ -73,7 +75,7 @@ def word_states(
 
 
 def with_replay(model: Model, prior: LanguagePrior, states: Tensor, token_counts: Tensor) -> Model:
-    """Let a model `learn`, from the `word_states` of some `replay_clozes`."""
+    """Store the `word_states` of some `replay_clozes` in a model, so that `learn` can use it."""
     replay = ReplayStates(prior, states.half(), token_counts[model.word_head.vocabulary.cpu()])
     model.word_head = TeachableHead(model, replay.to(model.device), None)
     return model

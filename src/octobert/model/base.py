@@ -25,6 +25,11 @@ class Model(nn.Module):
         self.settings = settings
         self.words: frozenset[str] | None = None  # the words seen in training, if known
 
+    def __repr__(self) -> str:
+        """Describe the model in one line, so that a notebook does not list every layer."""
+        taught = list(self.word_head.word_rows)
+        return f"{type(self).__name__}(width={self.settings.width}, taught_words={taught})"
+
     @property
     def device(self) -> torch.device:
         return self.word_head.vocabulary.device

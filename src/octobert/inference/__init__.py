@@ -1,0 +1,1 @@
+"""The parts behind `predict`, `ground`, `encode` and `run_trials`."""

@@ -1,9 +1,13 @@
 # What `check` compares for each exercise. Reading this gives the answers away.
 1:
   compare: >-
-    answer, (r := table.query("model == 'without-g-ft' and split == 'seen'").iloc[0])['acc_all'] - r['g_hr@1_all']
-  hint: Read the section above again.
+    [answer(as_results(a), as_results(b)), answer(octobert, octobert)],
+    [(a.mean(axis=1) > b.mean(axis=1)).mean(), 0]
+  hint: Group each table by word and take the means first. A tie is not a win.
+  fraction: true
 2:
   compare: >-
-    answer, 0
-  hint: Read the section above again.
+    answer,
+    table.query("model == 'without-g-ft' and split == 'seen'").iloc[0][['acc_all', 'g_hr@1_all']] @ [1, -1]
+  hint: Combine a condition on `iou_all` and one on `rank` with &, and take the mean.
+  fraction: true

@@ -19,7 +19,7 @@ from octobert.report import (
 from octobert.report.figures import use_style
 from octobert.report.notebook import check_parameters
 from octobert.report.publishing import publish_results
-from octobert.report.table_one import in_brief
+from octobert.report.table_one import PAPER_ROWS, beside_the_paper, in_brief, readable
 
 
 def test_figures_of_real_photographs_are_kept_apart(tmp_path):
@@ -93,6 +93,18 @@ def test_table_1_keeps_the_rows_of_the_other_notebook_but_not_of_other_settings(
     assert models(new_study({"seed": 1}), "03", "octobert") == ["octobert"]
 
 
+def test_table_1_has_the_papers_rows_with_its_numbers_after_ours():
+    table = pd.read_csv(ROOT / "figures" / "flickr-cpu" / "table_1.csv")
+    text = beside_the_paper(table, [*PAPER_ROWS, "whole-image-box"]).query("Words == 'seen'")
+    paper = table.query("source == 'published' and split == 'seen'")
+    assert text["(The paper's)"].tolist() == [*(f"({label})" for label in paper["label"]), ""]
+    assert not text["Our model"].str.contains("ViLT|MDETR|VisualBERT").any()
+    assert text["All-IoU ↑"].tolist()[-3:] == ["54.1 (40.0)", "54.7 (58.8)", "29.4"]
+    assert text["Our steps"].tolist()[-3:] == ["3,000 + 2,400", "3,000", ""]
+    # The language-model baseline is also one of the released word predictors.
+    assert (readable(table).query("Words == 'seen'")["Model"] == "roberta-base").sum() == 1
+
+
 def test_a_verdict_knows_which_way_is_better(monkeypatch):
     said = []
     monkeypatch.setattr(notebook, "say", said.append)
@@ -126,9 +138,9 @@ def test_a_comparison_names_its_seeds_and_uses_only_those_of_both(monkeypatch):
 
 
 def test_the_terminal_s_table_fits_and_tells_long_names_apart():
-    lines = in_brief(ROOT / "figures" / "demo" / "table_1.csv").splitlines()
+    lines = in_brief(ROOT / "figures" / "flickr-cpu" / "table_1.csv").splitlines()
     assert max(map(len, lines)) <= 100
-    for ending in ("of the last 2)", "our vocabulary"):
+    for ending in ("of the last 4)", "our vocabulary"):
         assert sum(ending in line for line in lines) == 2  # seen and unseen
 
 

@@ -9,7 +9,7 @@ import torch
 from sklearn.exceptions import ConvergenceWarning
 from torch import Tensor
 
-ROUND = 40  # steps between two looks at the curvature and at what has converged
+ROUND = 40  # FISTA steps between two estimates of the curvature and checks of convergence
 
 
 def fit_logistic_lasso(
@@ -17,8 +17,8 @@ def fit_logistic_lasso(
 ) -> tuple[Tensor, Tensor]:
     """Fit (W, F) weights and (W,) intercepts to minimise Σ log-loss + penalty × Σ |weight|.
 
-    `features` is (N, F), and `labels` is (W, N) with both classes in every row. A problem is
-    solved, and costs no more time, once no coordinate's slope exceeds `tolerance` × penalty.
+    `features` is (N, F), and `labels` is (W, N) with both classes in every row. A problem has
+    converged, and is no longer updated, once no subgradient exceeds `tolerance` × penalty.
     """
     mean = features.mean(dim=0)
     centred = features - mean
@@ -28,7 +28,8 @@ def fit_logistic_lasso(
     for done in range(0, max_steps + 1, ROUND):
         residuals = torch.addmm(intercepts[todo], weights[todo], centred.T).sigmoid() - labels[todo]
         slopes, signs = residuals @ centred, weights[todo].sign()
-        # At the optimum, the penalty cancels a used weight's slope and outweighs an unused one's.
+        # At the optimum, the penalty cancels the gradient of a non-zero weight, and is larger
+        # than the gradient of a zero weight.
         excess = (slopes + penalty * signs).abs() - penalty * (signs == 0)
         todo = todo[excess.amax(dim=1).maximum(residuals.sum(dim=1).abs()) > tolerance * penalty]
         if len(todo) == 0:
@@ -48,8 +49,8 @@ def _fista_round(
 ) -> tuple[Tensor, Tensor]:
     """Take `ROUND` steps of FISTA (Beck and Teboulle, 2009), with a step size per problem.
 
-    A rare word's loss bends only at the few examples near its boundary. Centring and scaling the
-    features over those examples is what makes a first-order method quick here.
+    A rare word's loss has curvature only at the few examples near its decision boundary. We centre
+    and scale the features over those examples, so that a first-order method converges quickly.
     """
     logits = torch.addmm(intercepts, weights, features.T)
     curvature = logits.sigmoid() * (-logits).sigmoid() + 1e-9
@@ -71,7 +72,8 @@ def _fista_round(
         b = b + bias_step - ((moved - w) * centre).sum(dim=1, keepdim=True)
         reached = torch.addmm(b, moved, features.T)
 
-        # A step stands if the loss bent no more than assumed. If not, it is retried shorter.
+        # Backtracking: accept a step if the curvature along it is at most the assumed Lipschitz
+        # constant. Otherwise undo the step, and double that constant.
         bent = torch.linalg.vecdot(reached.sigmoid() - probs, reached - z)[:, None]
         length = (variance * (moved - w).square()).sum(
             dim=1, keepdim=True

@@ -1,4 +1,8 @@
-"""The naming paper's metrics. `scores` and `gold` are (regions, words) arrays."""
+"""The naming paper's metrics, each with one value for each region.
+
+`scores` and `gold` are (regions, words) arrays, and `gold` is True at a region's correct names.
+`similarity` is the (words, words) matrix of cosines between word vectors.
+"""
 
 import numpy as np
 
@@ -6,7 +10,11 @@ from octobert.naming.models import Array, top_k
 
 
 def gold_rank(scores: Array, gold: Array) -> Array:
-    """Rank each region's best gold name among all words. Ties count against it."""
+    """Return the rank, from 1, of each region's highest-scoring gold name.
+
+    A wrong word with an equal score ranks above the gold name. hit@k is the fraction of regions
+    whose rank is at most k.
+    """
     best_gold = np.where(gold, scores, -np.inf).max(axis=1, keepdims=True)
     return ((scores >= best_gold) & ~gold).sum(axis=1) + 1
 

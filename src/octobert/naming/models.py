@@ -1,7 +1,8 @@
 """The paper's naming models (section 4), as estimators in scikit-learn's style.
 
 `X` is (regions, features). `Y` is (regions, words), True where the word names the region. A word
-whose column is all False is a zero-shot name. `vectors` is (words, dimensions).
+whose column is all False is a zero-shot name. `vectors` is (words, dimensions), with each word's
+vector in its row.
 """
 
 from collections.abc import Sequence
@@ -22,33 +23,42 @@ Array = NDArray[Any]
 
 
 def top_k(scores: Array, k: int) -> Array:
-    """Return the (regions, k) columns of the best words, best first."""
+    """Return the (regions, k) indices of each region's highest-scoring words, best first."""
     return np.argsort(-scores, axis=1, kind="stable")[:, :k]
 
 
 def top_shares(scores: Array, k: int) -> Array:
-    """Return each region's k best scores as shares of their sum, and 0 for all other words."""
+    """Keep each region's k best scores, scaled to sum to 1. Other and negative scores become 0."""
     best, kept = top_k(scores, k), np.zeros_like(scores)
     np.put_along_axis(kept, best, np.take_along_axis(scores, best, axis=1).clip(min=0), axis=1)
     return normalize(kept, "l1")
 
 
 class Namer(BaseEstimator):
+    """The base class of the naming models. A subclass defines `fit` and `decision_function`."""
+
     def decision_function(self, X: Array) -> Array:
         """Return (regions, words) scores of how well each word would name each region."""
         raise NotImplementedError
 
     def predict(self, X: Array) -> Array:
-        """Return the column of each region's best word."""
+        """Return the index of each region's best word."""
         return self.decision_function(X).argmax(axis=1)
 
     def score(self, X: Array, Y: Array) -> float:
-        """Return hit@1, the share of regions whose best word is one of their names."""
+        """Return hit@1, the fraction of regions whose best word is one of their names."""
         return float(Y[np.arange(len(Y)), self.predict(X)].mean())
 
 
 class Transfer(Namer):
-    """Ridge regression from a region to its name's vector, decoded by cosine."""
+    """TRANSFER: a ridge regression from a region's features to the vector of its name.
+
+    A word's score is the cosine between its vector and the predicted vector.
+
+    Args:
+        vectors: The (words, dimensions) word vectors.
+        alpha: The strength of the ridge penalty.
+    """
 
     def __init__(self, vectors: Array, alpha: float = 0.5) -> None:
         self.vectors, self.alpha = vectors, alpha
@@ -63,7 +73,15 @@ class Transfer(Namer):
 
 
 class Wac(Namer):
-    """Words as classifiers: an L1 logistic regression for each word, against all other regions."""
+    """WAC, or words as classifiers: one logistic regression with an L1 penalty for each word.
+
+    A word's classifier separates the regions that have this name from all other regions.
+
+    Args:
+        C: The inverse strength of the penalty, as in scikit-learn's `LogisticRegression`.
+        tol: A classifier has converged once no subgradient exceeds `tol / C`.
+        max_iter: The largest number of optimisation steps.
+    """
 
     def __init__(self, C: float = 1.0, tol: float = 0.1, max_iter: int = 4000) -> None:
         self.C, self.tol, self.max_iter = C, tol, max_iter
@@ -76,20 +94,25 @@ class Wac(Namer):
             features, labels, 1 / self.C, self.tol, self.max_iter
         )
         self.coef_ = np.zeros((Y.shape[1], X.shape[1]))
-        self.intercept_ = np.where(Y.any(axis=0), np.inf, -np.inf)  # always, or never
+        self.intercept_ = np.where(Y.any(axis=0), np.inf, -np.inf)  # if it has one class
         self.coef_[mixed], self.intercept_[mixed] = weights.numpy(), intercepts.numpy()
         return self
 
     def decision_function(self, X: Array) -> Array:
-        """Return each word's own probability. They need not add up to 1."""
+        """Return each classifier's probability. A region's probabilities need not sum to 1."""
         return expit(X @ self.coef_.T + self.intercept_)
 
 
 class SimWap(Namer):
-    """Ridge regression for each word, onto its similarity to the region's closest name.
+    """SIM-WAP: for each word, a ridge regression that predicts its cosine with the region's name.
 
-    With `standardise`, each word's targets get mean 0 and variance 1, as in the authors' zero-shot
-    experiments.
+    If a region has several names, the target is the highest of those cosines.
+
+    Args:
+        vectors: The (words, dimensions) word vectors.
+        alpha: The strength of the ridge penalty.
+        standardise: Scale each word's targets to mean 0 and variance 1. The authors' code does this
+            for zero-shot naming, although their paper does not mention it.
     """
 
     def __init__(self, vectors: Array, alpha: float = 0.5, standardise: bool = False) -> None:
@@ -107,9 +130,16 @@ class SimWap(Namer):
 
 
 class Projection(Namer):
-    """The weighted mean of the vectors of an estimator's `top` words, decoded by cosine.
+    """Project a model's best words into the space of word vectors (section 4.2).
 
-    To share a fitted estimator, wrap it in scikit-learn's `FrozenEstimator`.
+    The vectors of the best words are averaged, weighted by their scores. Every word is then scored
+    by its cosine with that average, which lets WAC predict a zero-shot name.
+
+    Args:
+        estimator: The naming model. `fit` fits a copy of it. To reuse a model that is already
+            fitted, wrap it in scikit-learn's `FrozenEstimator`.
+        vectors: The (words, dimensions) word vectors.
+        top: The number of best words to average.
     """
 
     def __init__(self, estimator: Any, vectors: Array, top: int = 5) -> None:
@@ -125,7 +155,12 @@ class Projection(Namer):
 
 
 class Combination(Namer):
-    """Each estimator shares one vote among its `top` words (section 5.2)."""
+    """Combine several naming models by adding their normalised scores (section 5.2).
+
+    Args:
+        estimators: The naming models. `fit` fits a copy of each.
+        top: Each model contributes the scores of this many best words, scaled to sum to 1.
+    """
 
     def __init__(self, estimators: Sequence[Any], top: int = 10) -> None:
         self.estimators, self.top = estimators, top
@@ -139,7 +174,7 @@ class Combination(Namer):
 
 
 class MostFrequent(Namer):
-    """The control: every region gets the names in the order of their training counts."""
+    """A control that ignores the region, and ranks the names by their frequency in training."""
 
     def fit(self, X: Array, Y: Array) -> Self:
         self.shares_ = Y.mean(axis=0)

@@ -21,7 +21,7 @@ EXPRESSIONS, BOXES, SIZES = "referit_query_all.json", "referit_bbox.json", "refe
 LISTS = "referit_trainval_imlist.txt", "referit_test_imlist.txt"
 GAMES = "RealGames.txt"
 GAME = re.compile(r"(\w+_\w+)\.jpg~(.*)~[^~]*~[^~]*", re.IGNORECASE)
-# Words that get tagged as nouns, but mostly say where a thing is, and not what it is.
+# Words that get tagged as nouns, but mostly say where an object is, and not what it is.
 PLACES = (
     "left right top bottom middle center centre corner side front back background foreground edge "
     "end part half row second third one spot portion section way picture pic photo image click "
@@ -68,7 +68,7 @@ def object_nouns(referents: Sequence[Referent], cache: Path) -> set[str]:
 
 
 def _read_splits(folder: Path) -> dict[str, Split]:
-    """Read the splits. The paper tests on the test list's last fifth, and trains on the rest."""
+    """Read the paper's split, which tests on the last fifth of the test list only."""
     train, test = (
         [re.sub(r"(?i)\.jpg$", "", line) for _, line in numbered_lines(folder / name)]
         for name in LISTS

@@ -32,25 +32,27 @@ RELATIONAL = re.compile(
     r"|(front|right|left|ontop|middle) of)\b"
 )
 POSITIONS = ("left", "top", "right", "bottom", "area", "image shape", "off centre")
-SHARD, BATCH = 1024, 32  # regions in a file, and in a pass through the backbone
+SHARD, BATCH = 1024, 32  # the regions in one cache file, and in one pass through the backbone
 
 
 class Referent(NamedTuple):
+    """A region of an image, with the expressions that people used to refer to it."""
+
     picture: Picture
-    box: Box  # as fractions of the picture
+    box: Box  # as fractions of the image's width and height
     expressions: tuple[str, ...]
 
     @property
     def tested(self) -> bool:
-        """Say whether the region is tested. As in GOVA, val and test images both are."""
+        """Whether this is a test region. As in GOVA, the val and test splits are both tested on."""
         return self.picture.split != "train"
 
 
 def referents_of(captions: Iterable[Caption]) -> list[Referent]:
-    """Return the things that tagged captions mention, each with the head nouns of its phrases.
+    """Return the regions that tagged captions mention, each with the head nouns of its phrases.
 
-    A phrase's region encloses all its boxes: box by box, one person would be named "people". Its
-    head is its last word, if that is a noun.
+    A phrase's region encloses all its boxes. If each box were a region, a single person could be
+    named "people". The head noun is the phrase's last word, if that word is a noun.
     """
     heads: dict[tuple[Picture, Box], list[str]] = defaultdict(list)
     for caption in captions:
@@ -65,8 +67,8 @@ def referents_of(captions: Iterable[Caption]) -> list[Referent]:
 def names_of(referent: Referent, vocabulary: Set[str]) -> set[str]:
     """Return the words of the `vocabulary` that a region's expressions use.
 
-    A test leaves out those that are relational or hold two names, since the name in them may be
-    another object's (section 3).
+    For a test region, we skip an expression that is relational ("left of the tree") or has several
+    names, because a name in it may refer to another object (section 3 of the paper).
     """
     names: set[str] = set()
     for expression in referent.expressions:
@@ -78,7 +80,7 @@ def names_of(referent: Referent, vocabulary: Set[str]) -> set[str]:
 
 
 def commonest_names(referents: Iterable[Referent], nouns: Set[str], count: int) -> list[str]:
-    """Return the `nouns` that name the most training regions."""
+    """Return the `count` nouns that name the most training regions, most frequent first."""
     uses = Counter(name for r in referents if not r.tested for name in names_of(r, nouns))
     return sorted(uses, key=lambda name: (-uses[name], name))[:count]
 

@@ -26,6 +26,8 @@ IRREGULAR = {"man": "men", "woman": "women", "child": "children", "person": "peo
 
 
 class Regions(NamedTuple):
+    """The training or the test side of a task, with one row for each region."""
+
     referents: list[Referent]
     features: Array  # (regions, features)
     names: Array  # (regions, words) True where the word names the region
@@ -38,20 +40,27 @@ class Regions(NamedTuple):
 
 @dataclass(frozen=True)
 class Task:
+    """A vocabulary of names with their word vectors, and the regions to train and to test on."""
+
     words: list[str]
     vectors: Array  # (words, dimensions), of length 1
     train: Regions
     test: Regions
-    without_vector: tuple[str, ...] = ()  # names that had to be left out
+    without_vector: tuple[str, ...] = ()  # names that were left out because they have no vector
 
     def among(self, words: Iterable[str]) -> Array:
         """Return a (words,) mask that is True for the given words."""
         return np.isin(self.words, list(words))
 
     def hold_out(self, unseen: Iterable[str], vocabulary: Iterable[str] | None = None) -> "Task":
-        """Make a zero-shot task, which tests `unseen` names and trains on no region with one.
+        """Make a zero-shot task, in which some names have no training regions.
 
-        A `vocabulary` leaves out all other words.
+        Args:
+            unseen: The names to hold out. Every training region that has one is dropped.
+            vocabulary: The words that the new task keeps. By default it keeps all of them.
+
+        Returns:
+            A task whose test regions are labelled with the held-out names only.
         """
         held = self.among(unseen)
         kept = self.among(self.words if vocabulary is None else vocabulary)
@@ -65,7 +74,15 @@ class Task:
 
 
 def build_task(study: Study) -> Task:
-    """Build the task on ReferIt if `naming.referit` is set, and else on the study's corpus."""
+    """Build a study's naming task, and compute or load the features of its regions.
+
+    Args:
+        study: A study that has data. The regions come from ReferIt if its profile sets
+            `naming.referit`, and otherwise from the study's corpus.
+
+    Returns:
+        The task, with the vocabulary that `naming.names` asks for, minus any name with no vector.
+    """
     settings = study.profile.naming
     found = read_referit(settings.referit) if settings.referit else referents_of(study.captions)
     present = [referent for referent in found if referent.picture.path]
@@ -100,6 +117,7 @@ def build_task(study: Study) -> Task:
 
 
 def word_vectors(profile: Profile, words: Sequence[str]) -> Vectors:
+    """Return the vectors of those words that have one, from the source that the profile names."""
     if profile.naming.vectors:
         return read_vectors(profile.naming.vectors, words)
     if profile.naming.spacy_model:

@@ -34,7 +34,7 @@ NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|nan|-?inf", re.IGNO
 def read_vectors(path: str | Path, words: Iterable[str]) -> Vectors:
     """Read word2vec's binary format from a `.bin` file, or else text. Both may be compressed.
 
-    An entry in another letter case counts only if the word has none of its own.
+    A capitalised entry such as `Dog` is used for `dog` only if the file has no entry `dog`.
     """
     path, wanted = expand_path(path), set(words)
     vectors: Vectors = {}
@@ -64,6 +64,7 @@ def read_vectors(path: str | Path, words: Iterable[str]) -> Vectors:
 
 
 def spacy_vectors(name: str, words: Iterable[str]) -> Vectors:
+    """Return the word vectors of an installed spaCy model, such as `en_core_web_lg`."""
     try:
         import spacy
 
@@ -124,7 +125,7 @@ def _binary_entries(file: IO[bytes], path: Path) -> Iterator[Entry]:
 
 
 def _parse(numbers: str | bytes) -> NDArray[np.float32] | None:
-    """Parse what follows a key. Return None for a title, or a phrase that starts with the key."""
+    """Parse what follows a key. Return None for a header row, or a key of several words."""
     if isinstance(numbers, bytes):
         return np.frombuffer(numbers, "<f4")
     separator = numbers[0] if numbers[0] in "\t,;" else None

@@ -7,8 +7,8 @@ from io import BytesIO
 import numpy as np
 import pandas as pd
 import pytest
+from data.test_layouts import CAPTION, CORNERS, CUP, boxes, coco, lines, photograph
 from PIL import Image, PngImagePlugin
-from test_layouts import CAPTION, CORNERS, CUP, boxes, coco, lines, photograph
 
 from octobert import InputError, load_profile, read_corpus, write_lines
 from octobert.data import open_image

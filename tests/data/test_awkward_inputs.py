@@ -121,7 +121,9 @@ def test_an_odvg_phrase_that_occurs_twice_keeps_its_box(folder):
 @pytest.mark.parametrize(("key", "meant"), [("splt", "split"), ("Sise", "size")])
 def test_a_misspelt_key_is_refused_and_an_unknown_one_is_not(folder, key, meant):
     with pytest.raises(InputError, match=f"line 1: .* misspelling of '{meant}'"):
-        read_corpus(lines(folder, {key: "test"}))
+        read_corpus(lines(folder, {key: "test" if meant == "split" else [400, 300]}))
+    own_keys = {"site": "Paris", "side": 2, "split_id": "a", "phrase_id": 7}
+    assert boxes(read_corpus(lines(folder, own_keys))) == [CUP]
     assert boxes(read_corpus(lines(folder, {"id": 7, "image_id": 7, "source": "me"}))) == [CUP]
 
 

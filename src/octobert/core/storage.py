@@ -4,6 +4,7 @@ import errno
 import hashlib
 import json
 import os
+import re
 import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -39,13 +40,22 @@ class UserRecord(BaseModel, extra="allow"):
     @classmethod
     def _refuse_near_misses(cls, record: Any) -> Any:
         if isinstance(record, dict):
-            fields = {field.alias or name for name, field in cls.model_fields.items()}
+            fields = {field.alias or name: field for name, field in cls.model_fields.items()}
             for key in sorted(record.keys() - fields):
-                if meant := get_close_matches(key, fields - record.keys(), n=1, cutoff=0.75):
-                    raise ValueError(
-                        f"{key!r} looks like a misspelling of {meant[0]!r}. Rename it."
-                    )
+                for meant in get_close_matches(key, fields - record.keys(), n=1, cutoff=0.75):
+                    if _could_stand_for(key, record[key], meant, fields[meant].annotation):
+                        raise ValueError(
+                            f"{key!r} looks like a misspelling of {meant!r}. Rename it."
+                        )
         return record
+
+
+def _could_stand_for(key: str, value: object, field: str, annotation: object) -> bool:
+    """Rule out a key that only resembles a field: `split_id`, or `"side": "left"` for `size`."""
+    takes_a_list = re.search(r"\b(list|tuple)\[", str(annotation))
+    if takes_a_list and not isinstance(value, list):
+        return False
+    return not key.startswith(f"{field}_")
 
 
 def expand_path(path: str | Path) -> Path:

@@ -123,7 +123,8 @@ def log_why_it_trains(name: str, folder: Path, key: CacheKey, cache_folder: Path
     if older_run(folder):
         log_reason(activity, changed or ["the code"], "To keep the old run, pass --reuse-old.")
     elif changed:
-        log_reason(activity, changed)
+        difference = f"it differs from the last one in {' and '.join(changed)}"
+        print(f"{activity} as a new run, because {difference}.", file=sys.stderr)
 
 
 @cache

@@ -1,6 +1,7 @@
 """`evaluate --data` on the sample photographs: what it skips, and the phrase grounding task."""
 
 import json
+import re
 from itertools import chain
 
 import pytest
@@ -134,3 +135,15 @@ def test_a_phrase_s_first_box_is_the_one_that_it_gets_when_asked_alone(run, ship
 def test_an_option_of_the_other_task_is_refused(option, capsys):
     assert main(["evaluate", f"--data={CORPUS}", *option.split()]) == 2
     assert "--task grounding" in capsys.readouterr().err
+
+
+def test_the_python_example_of_the_how_to_page_runs(shipped, cache, monkeypatch, capsys):
+    (code,) = re.findall(
+        r"```python\n(.*?)```", (ROOT / "docs/howto-evaluate.md").read_text(), re.S
+    )
+    monkeypatch.chdir(ROOT)
+    monkeypatch.setattr("octobert.benchmark._cache_folder", lambda *_: cache)
+    monkeypatch.setattr("octobert.load_model", lambda: shipped)
+    exec(code, {})
+    right_image, wrong_image, *recall = capsys.readouterr().out.splitlines()
+    assert float(right_image) > float(wrong_image) and recall[-1].startswith("recall@10")

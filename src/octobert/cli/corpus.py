@@ -106,6 +106,8 @@ def finetune(
         )
     if done.split == "val":
         lines.append("The step was chosen on this split. A test split would give unbiased scores.")
+    if scores["after"].get("g_hr@1_all", 0) < scores["before"].get("g_hr@1_all", 0):
+        lines.append("G-HR@1 fell on these examples, although it did not fall on validation.")
     if done.step == 0:
         lines.append(f"No step improved validation, so {out} holds the starting model, unchanged.")
     else:

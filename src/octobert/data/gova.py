@@ -171,7 +171,7 @@ def _sample_shots(
 def _tuning_sets(
     lexicon: Lexicon, words: list[str], images: Set[str], rng: random.Random
 ) -> tuple[list[Cloze], list[Cloze]]:
-    """Sample the tuning words' shots and test examples. Shots take at most half of a word's images."""
+    """Sample the tuning words' shots and tests. Shots take at most half of a word's images."""
     shots: list[Cloze] = []
     for word in words:
         count = min(TUNING_SHOTS, len(lexicon.images_of(word, images)) // 2)

@@ -16,7 +16,7 @@ from octobert.inputs.tokens import Tokeniser
 from octobert.metrics.evaluation import prediction_for, run_batches
 from octobert.metrics.predictions import Prediction
 from octobert.metrics.recall import RANKED_BOXES
-from octobert.model import box_scores
+from octobert.model.additions.box_rules import box_scores
 from octobert.model.base import Model, as_corners
 from octobert.model.heads import Output
 

@@ -1,9 +1,10 @@
 # What `check` compares for each exercise. Reading this gives the answers away.
 1:
   compare: >-
-    answer, results.query("condition == 'no word'")['boxes'].map(lambda b: sum(json.loads(b)[0][::2]) < 440).mean()
-  hint: Read the section above again.
+    answer, pd.crosstab(results['condition'], results['side'] == 'left', normalize='index').loc['no word', True]
+  hint: Select the rows of `results` whose `condition` is "no word", and look at their `side`.
+  fraction: true
 2:
   compare: >-
     answer, 1728
-  hint: Read the section above again.
+  hint: First count the displays. Each display then has one trial for each novel word and each control.

@@ -2,8 +2,9 @@
 1:
   compare: >-
     answer, 1.923
-  hint: Read the section above again.
+  hint: The backbone's 60% of the time shrinks to a fifth, and the other 40% stays as it is.
 2:
   compare: >-
-    answer and answer * results['matmul_gflops'], results['tuned_gflops']
-  hint: Read the section above again.
+    [float(answer(torch.tensor([[4, 8], [8, 4], [6, 8], [8, 6]]), size)) for size in (2, 4)],
+    [1 / 6, 3 / 8]
+  hint: Pad each batch to its own largest height and width. Add up the batches' pixels before you divide.

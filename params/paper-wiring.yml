@@ -10,7 +10,7 @@ gova:
   validation_images: 100
 
 model:
-  # At the last stage a 64-pixel scene would have four cells. This one's features are four times
+  # At the last stage a 64-pixel scene would have four patches. This one's features are four times
   # as large, and would drown the positions, so they are standardised.
   backbone: {stage: 3, normalise: true}
   text: {layers: 0, trained_layers: null, pretrained: false}

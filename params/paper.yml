@@ -50,7 +50,7 @@ model:
     frozen: false
     trained_layers: null    # a number: freeze all but that many last layers
     window: 0               # mix in this many neighbouring tokens on each side
-  stack: 1                  # this many features squared make one image cell
+  stack: 1                  # this many features squared make one image patch
   width: 512
   heads: 8
   feed_forward: 2048
@@ -67,7 +67,7 @@ model:
   positions: 256            # a caption may have one token fewer, <s> and </s> included
   contrastive_width: 64
   vocabulary: tokenizer     # or corpus: the tokens of the training captions and the word lists
-  box_rule: paper           # or suppressed: a word's best boxes, less those that overlap;
+  box_rule: paper           # or suppressed: the best boxes, after non-maximum suppression;
                             # or merged: each of those averaged with the boxes that overlap it
   fine_grid: false          # tokens and anchored queries pick single features, and read them
   absence: false            # it judges if an object is present, and also trains with no picture
@@ -94,9 +94,9 @@ training:
   mask_other: 0.1
   mask_patterns: null       # a number: each caption has that many fixed masks, of whole words, so
                             # that a frozen RoBERTa's states can be cached
-  no_picture: 0.05          # with model.absence: the fraction of captions that are shown no picture,
+  no_picture: 0.05          # with model.absence: the fraction of captions shown no image,
   bare_phrases: 0.2         # and how many phrases alone join each caption
-  # `cover` is a loss of model.fine_grid, and `presence` of model.absence.
+  # `cover` is the attention-map loss of model.fine_grid, and `presence` of model.absence.
   weights: {mlm: 32, l1: 5, giou: 2, position: 1, contrastive: 1, cover: 1, presence: 2}
   no_object_weight: 0.1
   temperature: 0.07
@@ -122,7 +122,7 @@ runtime:                    # a run resumes across changes to these
   validate_every: 5000
   checkpoint_every: 1000
   reuse_old: false          # true: carry on from runs and results that other code made
-  wait_for_others: false    # `record` sets this, to wait for a run that another process is training,
+  wait_for_others: false    # `record` sets this, to wait for a run that another process trains,
   measure_only: []          # and this, to stop a notebook after some [experiment, model, seed]
 
 experiments:
@@ -130,8 +130,8 @@ experiments:
   fine_tune_steps: 2300     # of the models without grounding: two epochs
   fine_tune_rounds: 1       # at most, as in training.rounds; the first has fine_tune_steps
   fine_tune_rate: null      # null is training.rate
-  fine_tune_shares: [0.015, 0.05]  # brief fine-tunings, as shares of training.steps. The paper's
-                            # claims are judged at the least, which is the authors' share.
+  fine_tune_shares: [0.015, 0.05]  # brief fine-tunings, as fractions of training.steps. The
+                            # claims are judged at the first, which is the authors'.
   without_init_layers: null # how many random text layers w/o Init has; null is model.text.layers
   shorter: [0.1]            # fractions of the steps, each trained as a whole schedule
   first_steps: null         # a fraction: Figure 9 shows that much, from runs of its own
@@ -203,6 +203,6 @@ fast_mapping:               # our extension, in notebook 09
   trusts: [1, 1.5]          # candidates, chosen on gova.tuning; without those words, the middle one
   freedoms: [1, 1.4, 2]
   readings: [0.25, 0.4, 0.6]  # the prior is baselines.language_model, as released
-  recipe_steps: [50]        # per word, for the paper's fine-tuning: candidates, with few_shot's rates
+  recipe_steps: [50]        # per word, candidates for the paper's fine-tuning
   rehearsal_steps: 50       # per word, for fine-tuning with rehearsal
   synonyms: 60              # seen words that get an invented synonym, at most

@@ -80,6 +80,7 @@ class Study:
         """Return a copy with other settings. It shares the dataset, unless they change that."""
         study = copy.copy(self)
         study.profile = self.profile.changed(overrides)
+        study.device = choose_device(study.profile.runtime.device)
         data = {"world": True, "gova": True, "model": {"text", "vocabulary", "positions"}}
         if study.profile.model_dump(include=data) != self.profile.model_dump(include=data):  # type: ignore[arg-type]
             study.dataset = Dataset(study.profile, self.data, self.cache)

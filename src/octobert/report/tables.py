@@ -15,6 +15,7 @@ from octobert.metrics.predictions import Prediction
 from octobert.metrics.scores import item_outcomes
 
 THE_PAPER = "the paper"  # what readers see where a CSV file's source is `published`
+BOX_RULES = {"suppressed": "NMS", "paper": "the paper's rule", "own": "the model's own"}
 LATEX = str.maketrans(
     {mark: f"\\{mark}" for mark in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
@@ -49,15 +50,17 @@ def whole(number: float | None) -> str:
     return "" if pd.isna(number) else f"{number:,.0f}"
 
 
+
+
 def with_method(numbers: pd.DataFrame, text: pd.DataFrame) -> pd.DataFrame:
-    """Add columns that say, in our rows, how many seeds and which box rule gave them."""
+    """Add columns that say, in our rows, how many seeds and which box selection gave them."""
     ours = ~text.get("Source", pd.Series("", text.index)).isin(["published", THE_PAPER])
     for column, heading in (("seeds", "Seeds"), ("box_rule", "Boxes")):
         if column in numbers and heading not in text and "verdict" not in numbers:
             values = dict.fromkeys(numbers[column].dropna())
             said = ", ".join(v if isinstance(v, str) else whole(v) for v in values)
             text = text.assign(**{heading: ours.map({True: said, False: ""}).to_numpy()})
-    return text.replace({"Source": {"published": THE_PAPER}})
+    return text.replace({"Source": {"published": THE_PAPER}, "Boxes": BOX_RULES})
 
 
 def plain(text: str) -> str:

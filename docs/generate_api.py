@@ -36,8 +36,9 @@ SECTIONS = [
     (
         "Predicting and grounding",
         "See also [grounding a photograph](words.md).",
-        """predict.predict predict.Answer predict.predict_items
-        predict.sample_photograph trials.run_trials widget.try_it""",
+        """predict.predict predict.Answer predict.WordScore predict.ground predict.encode
+        predict.Encoding predict.predict_items predict.sample_photograph trials.run_trials
+        widget.try_it""",
     ),
     (
         "Teaching words and fine-tuning",

@@ -39,8 +39,11 @@ def add_downloads(app: Any, page: str, _: str, context: dict[str, Any], tree: An
             files = [Path(app.outdir, "tables", page, f"{name}_{tables_under[name]}.csv")]
             save_csv(numbers, files[0])
 
-        for cell in table.xpath(".//td[string-length(normalize-space()) > 24]"):
-            cell.classes.add("wordy")
+        for cell in table.iter("td"):
+            if len(text := cell.text_content().strip()) > 24:
+                cell.classes.add("wordy")
+            elif re.search("[a-z]", text):
+                cell.classes.add("wraps")
         table.addprevious(frame := html.Element("div", {"class": "scrolls"}))
         frame.append(table)
         if files:

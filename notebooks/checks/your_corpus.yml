@@ -2,7 +2,7 @@
 1:
   compare: >-
     answer, sum(word not in shipped.words for word in results['fine-tuned']['word'].unique())
-  hint: Make a set of the `word` column, and intersect it with the new words.
+  hint: Make a set of the `word` column, and subtract the words that the model knows.
 2:
   compare: >-
     [answer(table) for table in results.values()], list(scores['g_hr@1_all'])

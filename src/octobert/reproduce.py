@@ -4,8 +4,10 @@ import json
 import os
 import platform
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -35,6 +37,7 @@ from octobert.record import record_side_by_side
 from octobert.report.book import write_report
 from octobert.report.publishing import publish_results
 
+MAX_KERNELS = 4  # a kernel needs up to 2 GB of memory
 PACKAGES = ("octobert", "torch", "transformers", "timm", "numpy", "scipy")
 READERS = {
     **dict.fromkeys(["ratings", "mrc", "concreteness"], norms.read_ratings),
@@ -59,7 +62,6 @@ def reproduce(study: Study, only: Sequence[str] = (), publish: bool = False) -> 
     if publish and INSTALLED:
         raise InputError("--publish updates a checkout's files, and this is an installed package")
     notebooks = [path for path in find_notebooks(only) if only or not on_request(path)]
-    notebooks.sort(key=lambda path: "claims" in path.stem)  # last, as it judges all the others
     study = study.changed({"seed": min(study.profile.seeds, default=study.profile.seed)})
     claim_folder(study.out)
     _check_inputs(study, trains=not (only or study.profile.checkpoint))
@@ -72,15 +74,41 @@ def reproduce(study: Study, only: Sequence[str] = (), publish: bool = False) -> 
             ) from None
         if study.live and not only:
             record_side_by_side(study)
-        written = {path for notebook in notebooks for path in _run(study, notebook, only, publish)}
+        written = set[Path]()
+        for results, executed in _run_all(study, notebooks, only):
+            written.update(results)
+            if publish:  # now, because a later notebook may fail
+                publish_results(study, results, executed)
         _conclude(study)
         if publish:
             publish_results(study, [study.figures / "run.json"], [])
     return sorted(written | {study.figures / "run.json"})
 
 
-def _run(study: Study, notebook: Path, only: Sequence[str], publish: bool) -> list[Path]:
-    """Execute one notebook, and list what it wrote. That is published now, as the next may fail."""
+def _run_all(
+    study: Study, notebooks: Sequence[Path], only: Sequence[str]
+) -> Iterator[tuple[list[Path], list[Path]]]:
+    """Execute the notebooks, and yield what `_run` returns for each.
+
+    Notebooks that only read precomputed results run side by side. The others run one at a time, in
+    this thread, so that a signal reaches the one that is training. The chapter on the claims runs
+    last, because it judges all the others.
+    """
+    run = partial(_run, study, only=only)
+    last = [path for path in notebooks if "claims" in path.stem]
+    first = [path for path in notebooks if path not in last]
+    with ThreadPoolExecutor(min(torch.get_num_threads(), MAX_KERNELS)) as pool:
+        yield from map(run, first) if study.live else pool.map(run, first)
+    yield from map(run, last)
+
+
+def _run(study: Study, notebook: Path, only: Sequence[str]) -> tuple[list[Path], list[Path]]:
+    """Execute one notebook.
+
+    Returns:
+        The tables and figures that were written while it ran, and a list that holds its executed
+        copy if it ran to its end.
+    """
 
     def results() -> set[tuple[Path, int]]:
         return {(path, path.stat().st_mtime_ns) for path in study.figures.glob("[!.]*.*")}
@@ -97,10 +125,7 @@ def _run(study: Study, notebook: Path, only: Sequence[str], publish: bool) -> li
             raise
         print(f"Skipped the rest of {notebook.name}. {error}", file=sys.stderr)
         ended = []
-    written = sorted(path for path, _ in results() - before)
-    if publish:
-        publish_results(study, written, ended)
-    return written
+    return sorted(path for path, _ in results() - before), ended
 
 
 def _page_key(study: Study, notebook: Path) -> str:

@@ -5,7 +5,7 @@ from functools import cache, partial
 
 import pandas as pd
 
-from octobert.core.storage import PHOTOGRAPHS, ROOT, fingerprint, read_text
+from octobert.core.storage import PHOTOGRAPHS, ROOT, fingerprint, lock, read_text
 from octobert.pipeline.claims import (
     ENDS,
     PLANNED_SUFFIX,
@@ -41,7 +41,8 @@ def record_claims(
         row["seeds"] = seeds or (interval.name if isinstance(interval.name, int) else 1)
         rows.append(row | dict(zip(ENDS, interval, strict=True)))
     if rows:
-        add_effects(pd.DataFrame(rows), study.figures)
+        with lock(study.cache / "effects.lock"):  # other notebooks may be adding theirs
+            add_effects(pd.DataFrame(rows), study.figures)
 
 
 def _claim_keys(study: Study, names: Iterable[str]) -> dict[str, str]:

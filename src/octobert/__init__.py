@@ -9,7 +9,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.3.0.dev0"
+__version__ = "0.4.0.dev0"
 
 # Editors and type checkers follow these imports. At run time each one waits until its name is first
 # used, so that `--help`, or scoring a file of predictions, does not take seconds to load torch.

@@ -146,25 +146,47 @@ class Study:
         return run
 
     def model(self, variant: str | None = None, step: int | None = None) -> Model:
-        """Train a variant if need be, and load it. The default is `checkpoint`, or OctoBERT."""
+        """Train a variant if need be, and load it.
+
+        Args:
+            variant: The variant's name. The default is the profile's `checkpoint`, or OctoBERT.
+            step: A snapshot of pre-training. For a fine-tuned variant, fine-tuning starts there.
+                The default is the end of pre-training.
+        """
         if variant is None and self.profile.checkpoint:
             return load_model(self.profile.checkpoint)
         return self.train(variant or "octobert", step).model()
 
     def test(self, model: Model, tests: Sequence[Cloze]) -> list[Prediction]:
-        """Evaluate a model on some test examples, and return one prediction for each."""
+        """Evaluate a model, and return one prediction for each test example.
+
+        Args:
+            model: The model.
+            tests: The test examples, such as `study.gova.seen_tests`.
+        """
         features = self.dataset.features(model.settings, [test.picture for test in tests])
         size = self.profile.runtime.micro_batch
         return evaluate(model.to(self.device), tests, features, batch_size=size)
 
     def controls(self, model: Model, tests: Sequence[Cloze]) -> dict[str, list[Prediction]]:
-        """Return the predictions of `wrong-image`, `whole-image-box` and `unigram-guess`."""
+        """Evaluate the controls `wrong-image`, `whole-image-box` and `unigram-guess`.
+
+        Args:
+            model: The model that is shown the wrong images.
+            tests: The test examples.
+
+        Returns:
+            Each control's predictions, under its name.
+        """
         features = self.dataset.features(model.settings, [test.picture for test in tests])
         counts, size = self.dataset.token_counts, self.profile.runtime.micro_batch
         return controls(model.to(self.device), tests, features, counts, size)
 
     def each(self, *variants: str) -> Iterator[tuple[Self, str]]:
         """Loop over the training runs of some variants: each variant under each of its seeds.
+
+        Args:
+            *variants: The variants' names.
 
         Yields:
             The study under one seed, and the variant's name. A study that only reads precomputed

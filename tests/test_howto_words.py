@@ -45,6 +45,7 @@ def test_teaching_a_word(run_page, capsys):
     page = run_page("howto-teach-a-word.md")
     assert re.search(r"blicket: rank [1-5],", capsys.readouterr().out)
     assert page["probability"][page["cup"]] > 2 * page["probability"][page["cat"]]
+    assert page["score"][page["cup"]] > page["score"][page["cat"]]
 
 
 def test_probing(run_page):

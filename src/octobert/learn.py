@@ -5,15 +5,19 @@ from pathlib import Path
 from unicodedata import normalize
 
 import torch
+from torch import Tensor
 
 from octobert.core.errors import InputError, located
 from octobert.data.photographs import Photograph
 from octobert.data.readers.trials import read_lesson
 from octobert.data.records import GAP, Caption, Cloze
 from octobert.data.spelling import find_uses, normalise_caption
+from octobert.few_shot.meanings import pool_referent, with_meanings
 from octobert.few_shot.rows import Method, with_words
-from octobert.few_shot.states import word_states
+from octobert.few_shot.states import encode_masks
 from octobert.inference.captions import masked_cloze
+from octobert.inference.predictor import Predictor
+from octobert.inputs.feature_cache import FeatureCache
 from octobert.inputs.pixels import picture_of
 from octobert.model.additions.taught_words import teachable_head
 from octobert.model.base import Model
@@ -26,7 +30,7 @@ Example = tuple[Photograph, str]  # an image, and a caption that uses the word
 def learn(
     model: Model, word: str, examples: Iterable[Example], method: Method | None = None
 ) -> Model:
-    """Teach a word by fitting its output embedding.
+    """Teach a word, so that the model can predict it, read it and find its referent.
 
     Args:
         model: The model to start from. It is not changed.
@@ -71,13 +75,31 @@ def _learn(model: Model, word: str, examples: dict[str, Example], method: Method
             uses_at[place] = _uses(word, image, caption)
     spellings = {use.word for uses in uses_at.values() for use in uses if use.start}
     word = word.lower() if word.lower() in spellings else word  # "Dog" is the old word "dog"
-    states = []
+    predictor, states, referents = Predictor(model), [], []
     for place, uses in uses_at.items():
         with located(place):
-            # The model reads each example in the form in which `predict` would give it.
-            masked = [masked_cloze(model, use.picture, use.prompt) for use in uses]
-            states.append(word_states(model, masked, None))
-    return with_words(model, {word: torch.cat(states)}, method)
+            for use in uses:
+                state, referent = encode_use(predictor, use)
+                states.append(state)
+                referents.append(referent)
+    taught = with_words(model, {word: torch.stack(states)}, method)
+    if not model.settings.sees:
+        return taught
+    return with_meanings(taught, {word: torch.stack(referents)})
+
+
+def encode_use(
+    predictor: Predictor, use: Cloze, cache: FeatureCache | None = None
+) -> tuple[Tensor, Tensor]:
+    """Mask one use of a word. Return the state there, and the image features of its referent."""
+    model = predictor.model
+    # The model reads the example in the form in which `predict` would give it. Taught words in it
+    # are read by their spelling, so that the order of teaching does not matter.
+    items = predictor.tokeniser.clozes([masked_cloze(model, use.picture, use.prompt)])
+    (masked,) = encode_masks(model, items, cache, teachable_head(model).experience.language_prior)
+    if not model.settings.sees:
+        return masked.states[0], torch.empty(0)
+    return masked.states[0], pool_referent(predictor.features(use.picture), masked.boxes)
 
 
 def _uses(word: str, image: Photograph, caption: str) -> list[Cloze]:

@@ -19,9 +19,11 @@ from octobert.core.storage import PACKAGE, validated
 from octobert.inputs.backbone import IMAGENET, pixel_statistics
 from octobert.model.additions.taught_words import (
     LanguagePrior,
+    Meaning,
     ReplayStates,
     TaughtWords,
     TeachableHead,
+    meanings_of,
 )
 from octobert.model.base import Model
 from octobert.model.files import MODEL_FILE, read_tensors, restore_weights, write_model
@@ -31,6 +33,7 @@ AUTHORS_FILE = "plain_model.pth"
 HUB_NAME = re.compile(r"(\w[\w-]*/\w[\w.-]*)(?:/(.+))?")
 PICKLES = (".pth", ".pt")
 REPLAY, TAUGHT = "word_head.experience.", "word_head.taught."  # the tensors that `learn` stores
+MEANINGS = "word_head.meanings."
 
 
 def save_model(model: Model, path: str | Path) -> None:
@@ -42,7 +45,8 @@ def save_model(model: Model, path: str | Path) -> None:
     """
     head = model.word_head
     prior = head.experience.language_prior if isinstance(head, TeachableHead) else None
-    write_model(model, path, {}, taught=[*head.word_rows], reader=prior)
+    meanings = [meaning.word for meaning in meanings_of(model)]
+    write_model(model, path, {}, taught=[*head.word_rows], reader=prior, meanings=meanings)
 
 
 def load_model(source: str | Path = SHIPPED) -> Model:
@@ -75,9 +79,13 @@ def load_model(source: str | Path = SHIPPED) -> Model:
         try:
             replay, words = ReplayStates(LanguagePrior(*prior), **part(REPLAY)), metadata["taught"]
             taught = TaughtWords(words, **part(TAUGHT)) if words else None
+            meanings = [
+                Meaning(word, **part(f"{MEANINGS}{number}."))
+                for number, word in enumerate(metadata.get("meanings", ()))
+            ]
         except (TypeError, KeyError) as error:
             raise InputError(f"{path}: its taught words are incomplete ({error})") from error
-        model.word_head = TeachableHead(model, replay, taught)
+        model.word_head = TeachableHead(model, replay, taught, meanings)
     return model.eval()
 
 

@@ -47,6 +47,15 @@ def usual_share(words: int) -> float:
     return min(BUDGET / words, MAX_SHARE)
 
 
+def known_words(model: Model) -> Tensor:
+    """Return the output indices of the tokens that start a word and were common in pre-training."""
+    head = teachable_head(model)
+    common = (head.experience.counts >= KNOWN).nonzero()[:, 0]
+    texts = Tokeniser(model.settings).tokenizer.batch_decode(head.vocabulary[common, None].tolist())
+    whole = [text[:1] == " " and text[1:].isalpha() for text in texts]
+    return common[torch.tensor(whole, dtype=torch.bool)]
+
+
 @torch.no_grad()
 def guess_rows(model: Model, words: Sequence[str], trust: float) -> tuple[Tensor, float]:
     """Predict (W, D) output embeddings, and return the standard deviation of the known ones.
@@ -59,15 +68,10 @@ def guess_rows(model: Model, words: Sequence[str], trust: float) -> tuple[Tensor
     def embed(ids: Tensor | list[int]) -> Tensor:
         return table[encoder.row_of[ids]].cpu()
 
-    common = teachable_head(model).experience.counts >= KNOWN
-    ids = head.vocabulary[common]
-    texts = tokeniser.tokenizer.batch_decode(ids[:, None].tolist())
-    whole = torch.tensor(
-        [text[:1] == " " and text[1:].isalpha() for text in texts], dtype=torch.bool
-    )
-    if whole.sum() < 2:
+    known = known_words(model)
+    if len(known) < 2:
         raise InputError("This model knows too few words to initialise a new one from them")
-    vectors, rows = F.normalize(embed(ids[whole])), head.output.weight[common][whole].cpu()
+    vectors, rows = F.normalize(embed(head.vocabulary[known])), head.output.weight[known].cpu()
     centre, average = vectors.mean(dim=0), rows.mean(dim=0)
     X, Y = vectors - centre, rows - average
     ridge = torch.linalg.solve(X.T @ X + torch.eye(X.shape[1]), X.T @ Y)
@@ -108,7 +112,8 @@ def with_words(model: Model, shots: Mapping[str, Tensor], method: Method | None 
     weight, bias = torch.cat([weight, hint], dim=1), bias + hint_bias
     taught = TaughtWords(words, rows=rows, weight=weight, bias=bias, states=states, owners=owners)
     learned = model.clone(share_trained=True)
-    learned.word_head = TeachableHead(learned, teachable_head(learned).experience, taught)
+    copied = teachable_head(learned)
+    learned.word_head = TeachableHead(learned, copied.experience, taught, copied.meanings)
     return learned.to(model.device)
 
 

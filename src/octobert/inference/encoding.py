@@ -11,6 +11,7 @@ from torchvision.ops import box_convert
 
 from octobert.data.records import Caption, Cloze, Picture
 from octobert.inference.predictor import NO_PICTURE, Predictor
+from octobert.inference.taught import meanings_among
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,12 +62,17 @@ def encode_pair(predictor: Predictor, picture: Picture, text: str) -> Encoding:
     boxes = box_convert(output.boxes[-1, 0], "cxcywh", "xyxy").clamp(0, 1)
     size = torch.nan if picture is NO_PICTURE else torch.tensor([picture.width, picture.height] * 2)
     return Encoding(
-        tokens=predictor.tokeniser.decode(item.ids),
+        tokens=[_text_of(token, predictor) for token in item.ids.tolist()],
         token_states=states["tokens"],
         object_states=states["objects"],
         boxes=boxes * size,
         attention=attention.unflatten(1, (rows, columns)),
     )
+
+
+def _text_of(token: int, predictor: Predictor) -> str:
+    taught = meanings_among([token], predictor.meanings)
+    return taught[0].word if taught else predictor.tokeniser.decode([token])[0]
 
 
 def _mean_attention(queries: Tensor, keys: Tensor, heads: int) -> Tensor:

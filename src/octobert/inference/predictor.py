@@ -19,17 +19,22 @@ from octobert.data.spelling import find_uses, normalise_caption
 from octobert.inference.answers import Answer
 from octobert.inference.captions import masked_cloze, phrase_cloze
 from octobert.inference.lexicon import lexicon_of
+from octobert.inference.taught import meanings_among, with_taught_tokens
 from octobert.inputs.absence import bare_caption, no_picture
 from octobert.inputs.batches import collate
 from octobert.inputs.pixels import picture_of, read_pixels, whole_view
 from octobert.inputs.tokens import Masked, Tokeniser
 from octobert.metrics.evaluation import run_model
+from octobert.model.additions.taught_words import meanings_of
 from octobert.model.base import Model
 from octobert.model.heads import Output
 from octobert.model.layers import padding_bias
 
 NO_PICTURE = Picture("(none)", None, 1, 1, "test")
 MIN_PRESENCE = 0.4  # docs/departures.md says how it was chosen
+# The presence logit of a phrase with a taught word is linear in the word's detector score and in
+# the presence head's logit. docs/words.md says how these were chosen.
+DETECTOR_WEIGHT, HEAD_WEIGHT, TAUGHT_BIAS = 0.5, 0.15, -0.9
 CACHED_CAPTIONS, CACHED_OUTPUTS = 256, 32
 
 
@@ -44,6 +49,7 @@ class Predictor:
         if model.settings.detector:
             raise InputError("This model reads a detector's cached regions, and not new images")
         self.model, self.tokeniser = model, Tokeniser(model.settings)
+        self.meanings = meanings_of(model)
         self._features: dict[Picture, Tensor] = {}  # of the latest image
         self._outputs: dict[tuple[Picture, tuple[bytes, ...]], Output] = {}
         self._text_states: dict[tuple[bytes, ...], Tensor] = {}
@@ -54,7 +60,11 @@ class Predictor:
             return [self.unmasked(self._phrase(question, picture))]
         cloze = masked_cloze(self.model, picture, question.caption)
         lengths = lexicon_of(self.model).lengths(question.tokens)
-        return self.tokeniser.clozes([cloze.filled(GAP * length) for length in lengths])
+        clozes = [cloze.filled(GAP * length) for length in lengths]
+        return [
+            with_taught_tokens(item, own.caption.text, self.meanings, self.tokeniser)
+            for item, own in zip(self.tokeniser.clozes(clozes), clozes, strict=True)
+        ]
 
     def answer(self, question: Question, picture: Picture, top: int = 5) -> Answer:
         answer = Answer([], [], question.image, question.caption, phrase=question.phrase)
@@ -72,17 +82,23 @@ class Predictor:
 
     def locate(self, phrase: Cloze) -> tuple[list[Box], list[float]]:
         """Return a phrase's boxes and their scores, or none if the model judges it absent."""
-        presence = self._presence(phrase) if self.model.settings.absence else 1.0
+        presence = self._presence(phrase)
         if presence < MIN_PRESENCE:
             return [], []
         item = self.unmasked(phrase)
         boxes, scores = self._boxes(self.run([item]), item)
+        in_phrase = meanings_among(item.ids[item.is_masked].tolist(), self.meanings)
+        if any(scores) and any(meaning.has_detector for meaning in in_phrase):
+            # The model's confidence is in the known words that the taught one resembles, so it only
+            # ranks the boxes within this image.
+            scores = [score / max(scores) for score in scores]
         return boxes, [score * presence for score in scores]
 
     def unmasked(self, phrase: Cloze) -> Masked:
         """Tokenise a caption whose phrase is marked, and stays visible."""
         (item,) = self.tokeniser.clozes([phrase])
-        return replace(item, ids=item.example.ids)
+        visible = replace(item, ids=item.example.ids)
+        return with_taught_tokens(visible, phrase.caption.text, self.meanings, self.tokeniser)
 
     @torch.no_grad()
     def run(self, items: Sequence[Masked], reuse: bool = True) -> Output:
@@ -93,11 +109,13 @@ class Predictor:
             return self._outputs[picture, ids]
         images = [self.features(picture)] if model.settings.sees else []
         batch = collate(items, images, [0] * len(items), self.tokeniser.pad_id)
-        if model.settings.sees and model.settings.text.cacheable:
+        is_taught = batch.ids < 0
+        if is_taught.any() or (model.settings.sees and model.settings.text.cacheable):
             if ids not in self._text_states:
                 states = self._encode_text(batch.ids, batch.attention_mask)
                 _remember(self._text_states, ids, states, CACHED_CAPTIONS)
-            batch = batch._replace(text_states=self._text_states[ids])
+            plain_ids = batch.ids.masked_fill(is_taught, self.tokeniser.tokenizer.unk_token_id)
+            batch = batch._replace(ids=plain_ids, text_states=self._text_states[ids])
         output = run_model(model, batch)
         _remember(self._outputs, (picture, ids), output, CACHED_OUTPUTS)
         return output
@@ -116,8 +134,14 @@ class Predictor:
 
     def _encode_text(self, ids: Tensor, attention_mask: Tensor) -> Tensor:
         encoder, device = self.model.text_encoder, self.model.device
-        rows, bias = encoder.row_of[ids.to(device)], padding_bias(attention_mask.to(device))
-        return encoder.roberta.eval()(rows, attention_mask=bias).last_hidden_state
+        roberta, bias = encoder.roberta.eval(), padding_bias(attention_mask.to(device))
+        rows, is_taught = encoder.row_of[ids.clamp(min=0).to(device)], ids < 0
+        if not is_taught.any():
+            return roberta(rows, attention_mask=bias).last_hidden_state
+        embeddings = roberta.get_input_embeddings()(rows)
+        taught = meanings_among(ids[is_taught].tolist(), self.meanings)
+        embeddings[is_taught] = torch.stack([meaning.embedding for meaning in taught])
+        return roberta(inputs_embeds=embeddings, attention_mask=bias).last_hidden_state
 
     def _phrase(self, question: Question, picture: Picture) -> Cloze:
         text = normalise_caption(question.caption).text
@@ -136,12 +160,20 @@ class Predictor:
 
         The phrase is read alone, because the rest of its caption may be true of the image.
         """
+        if not (self.model.settings.absence or self.meanings):
+            return 1.0
         bare = bare_caption(phrase.picture, phrase.word)
         item = self.unmasked(Cloze(bare, bare.phrases[0].start, bare.phrases[0].end, ()))
-        presence = self.run([item]).presence
-        if presence is None:
+        head = self.run([item]).presence if self.model.settings.absence else None
+        tokens = torch.from_numpy(item.is_masked)[None, None]
+        logit = torch.zeros(()) if head is None else head.logits(tokens)
+        taught = meanings_among(item.ids.tolist(), self.meanings)
+        scores = [own.detect(self.features(phrase.picture)) for own in taught if own.has_detector]
+        if scores:
+            logit = DETECTOR_WEIGHT * min(scores) + HEAD_WEIGHT * logit + TAUGHT_BIAS
+        elif head is None:
             return 1.0
-        return float(presence.logits(torch.from_numpy(item.is_masked)[None, None]).sigmoid())
+        return float(logit.sigmoid())
 
 
 def _at(item: Masked) -> Tensor:

@@ -4,6 +4,7 @@ Shapes: N stored masks, S examples, W taught words, V vocabulary, D width. The s
 the head's hidden state followed by the language-model prior's.
 """
 
+import math
 from collections.abc import Sequence
 from functools import cache
 from typing import Any, NamedTuple
@@ -88,16 +89,44 @@ class TaughtWords(nn.Module):
         return wider.index_copy(1, self.rows, taught.float())
 
 
+class Meaning(nn.Module):
+    """What a taught word means as input: an embedding, and a detector on C image channels."""
+
+    BEST_FRACTION = 0.04  # an image's score is the mean over this fraction of its features
+
+    def __init__(
+        self, word: str, embedding: Tensor, referents: Tensor, weight: Tensor, bias: Tensor
+    ) -> None:
+        super().__init__()
+        self.word = word
+        self.embedding = nn.Buffer(embedding)  # RoBERTa reads it in place of the word's tokens
+        self.referents = nn.Buffer(referents)  # (S, C) kept, so that `learn` can add examples
+        self.weight, self.bias = nn.Buffer(weight), nn.Buffer(bias)
+        self.has_detector = bool(weight.any())
+
+    def detect(self, features: Tensor) -> float:
+        """Score an image by those of its (rows, columns, C) features that match the word best."""
+        scores = (features.to(self.weight) @ self.weight + self.bias).flatten()
+        return float(scores.topk(math.ceil(self.BEST_FRACTION * len(scores))).values.mean())
+
+
 class TeachableHead(WordHead):
     """A model's language-modelling head, with stored states of old words and any taught words."""
 
-    def __init__(self, model: Model, replay: ReplayStates, taught: TaughtWords | None) -> None:
+    def __init__(
+        self,
+        model: Model,
+        replay: ReplayStates,
+        taught: TaughtWords | None,
+        meanings: Sequence[Meaning] = (),
+    ) -> None:
         nn.Module.__init__(self)
         head, self.text_settings = model.word_head, model.settings.text
         self.hidden, self.output = head.hidden, head.output
         self.vocabulary = nn.Buffer(head.vocabulary)
         self.row_of = nn.Buffer(head.row_of, persistent=False)
         self.experience, self.taught = replay, taught  # as model files name them
+        self.meanings: Any = nn.ModuleList(meanings)  # a word taught before release 0.3 has none
         self.word_rows = (
             dict(zip(taught.words, taught.rows.tolist(), strict=True)) if taught else {}
         )
@@ -113,6 +142,10 @@ class TeachableHead(WordHead):
         """Turn (masks, D) states into logits. Each word outside the vocabulary adds a logit."""
         logits = self.output(states[:, : self.output.in_features]).float()
         return self.taught(states, logits) if self.taught else logits
+
+
+def meanings_of(model: Model) -> list[Meaning]:
+    return list(model.word_head.meanings) if isinstance(model.word_head, TeachableHead) else []
 
 
 def teachable_head(model: Model) -> TeachableHead:

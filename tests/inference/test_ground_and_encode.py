@@ -11,6 +11,7 @@ from octobert.data.records import Caption, Cloze
 from octobert.inputs import picture_of
 from octobert.inputs.tokens import Tokeniser
 from octobert.metrics.evaluation import cloze_batch, locate, run_model
+from octobert.model import layers
 from octobert.predict import encode, ground, predict
 
 CAMERA, CAT = (ROOT / "params" / "photographs" / f"{name}.jpg" for name in ("camera", "chelsea"))
@@ -90,16 +91,15 @@ def test_a_word_s_attention_peaks_on_its_object(shipped):
     assert 170 < x < 270 and 100 < y < 180
 
 
-def test_without_a_fine_grid_attention_is_the_cross_encoder_s():
-    model = load_model(OLDER)
-    layer, weights = model.cross_encoder[-1].self_attention, []
-    attend = layer.attend
+def test_without_a_fine_grid_attention_is_the_cross_encoder_s(monkeypatch):
+    model, weights, attend = load_model(OLDER), [], layers.attend
 
     def watched(query, key, value, bias, rate):
         weights.append(attend(query, key, torch.eye(key.shape[-2]), bias, rate)[0])
         return attend(query, key, value, bias, rate)
 
-    layer.attend = watched
+    last_layer = model.cross_encoder[-1].self_attention
+    last_layer.register_forward_pre_hook(lambda *_: monkeypatch.setattr(layers, "attend", watched))
     (ours,) = encode(model, [CAT], ["A red dog."])
     on_image = weights[0][:, -len(ours.tokens) :, : -len(ours.tokens)]
     expected = (on_image / on_image.sum(dim=-1, keepdim=True)).mean(dim=0)

@@ -50,8 +50,6 @@ def whole(number: float | None) -> str:
     return "" if pd.isna(number) else f"{number:,.0f}"
 
 
-
-
 def with_method(numbers: pd.DataFrame, text: pd.DataFrame) -> pd.DataFrame:
     """Add columns that say, in our rows, how many seeds and which box selection gave them."""
     ours = ~text.get("Source", pd.Series("", text.index)).isin(["published", THE_PAPER])

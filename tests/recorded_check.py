@@ -16,7 +16,8 @@ NOTEBOOKS = [path for path in find_notebooks() if not on_request(path)]
 def test_a_notebook_alone_gives_its_outputs_and_the_committed_tables(path, tmp_path):
     options = ["-qx", "-pno:cacheprovider", "--nbval-current-env", "--nbval"]
     command = [sys.executable, "-m", "pytest", *options, path]
-    variables = os.environ | {"OCTOBERT_OUT": str(tmp_path)}
+    # A progress bar appears only if a step is slow, so nbval must not compare it.
+    variables = os.environ | {"OCTOBERT_OUT": str(tmp_path), "TQDM_DISABLE": "1"}
     variables.pop("OCTOBERT_PROFILE", None)  # as it opens
     done = subprocess.run(command, env=variables, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr

@@ -7,6 +7,7 @@ from functools import partial
 import nbformat
 import pandas as pd
 import pytest
+from lxml import html
 
 from octobert import Study, reproduce
 from octobert.cli import main
@@ -37,7 +38,9 @@ def test_reproduce_runs_a_notebook_and_publishing_cleans_it(tmp_path, capsys):
     assert main(["reproduce", "--json", "--only", "01", *arguments]) == 0
     printed = json.loads(capsys.readouterr().out)
     assert printed == {"figures": str(out / "figures"), "report": str(out / "report/index.html")}
-    assert "_images/" in (out / "report" / "01_curation.html").read_text()
+    page = html.parse(out / "report" / "01_curation.html")
+    figures = page.xpath("//article//img/@src")
+    assert figures and all((out / "report" / source).is_file() for source in figures)
     settings = json.loads((out / "figures" / "run.json").read_text())["settings"]
     assert (settings["seed"], settings["predictors"]["ratings"]) == (7, "mine.csv")
     assert pd.read_csv(out / "figures" / "gova_words.csv")["shots"].max() == 3

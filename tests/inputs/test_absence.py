@@ -74,8 +74,8 @@ def test_a_mixed_batch_trains_every_weight_and_padding_changes_no_box(new_study)
 
 
 @pytest.mark.parametrize(("least", "found"), [(0, True), (1, False)])
-def test_a_phrase_may_be_absent_but_a_gap_never_is(new_study, monkeypatch, least, found):
-    monkeypatch.setattr(predicting, "MIN_PRESENCE", least)
+def test_a_phrase_may_be_absent_but_a_masked_word_never_is(new_study, monkeypatch, least, found):
+    monkeypatch.setattr("octobert.inference.predictor.MIN_PRESENCE", least)
     model, image = fresh_model(new_study(SHIPPED)), Image.new("RGB", (9, 9))
     assert bool(predicting.predict(model, image, "Near a dog.", phrase="a dog").boxes) == found
     assert predicting.predict(model, image, "Near a <mask>.").boxes

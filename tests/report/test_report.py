@@ -112,14 +112,18 @@ def test_a_verdict_knows_which_way_is_better(monkeypatch):
     for metric in ("hr@1", "log_ppl"):
         for pair in ((good, bad), (bad, good), (good, good)):
             compare("?", *pair, metric)
-    assert [text.split("**")[1] for text in said] == ["Yes", "No, the reverse", "Not shown"] * 2
+    assert [text.split("**")[1] for text in said] == [
+        "Yes",
+        "No, the reverse",
+        "Not significant",
+    ] * 2
 
 
 def test_an_effect_in_words_knows_which_way_is_better():
     up, level = (pd.Series({"value": 0.2, "low": low, "high": 0.5}) for low in (0.1, -0.1))
     assert in_words(up, "iou_all") == "better by 20.0 points of All-IoU"
     assert in_words(up, "log_ppl") == "worse by 0.20 nats of log PPL"
-    assert in_words(level, "hr@1") == "not clearly different (+20.0 points of HR@1)"
+    assert in_words(level, "hr@1") == "not significantly different (+20.0 points of HR@1)"
 
 
 def test_a_comparison_names_its_seeds_and_uses_only_those_of_both(monkeypatch):

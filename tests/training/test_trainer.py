@@ -299,6 +299,7 @@ def test_two_processes_make_the_update_of_one_even_when_one_has_nothing_to_learn
     done = subprocess.run(
         [*launcher, script, profile_file(study.profile, study.cache), study.out],
         stdout=subprocess.PIPE,
+        env=os.environ | {"PYTHONPATH": str(script.parents[1])},  # for `conftest`
     )
     assert done.returncode == 0
     errors = json.loads(done.stdout)

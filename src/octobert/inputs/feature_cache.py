@@ -78,7 +78,7 @@ class FeatureCache:
         self.key.announce(self.root, self.TASK)
         encode = self.encoder(device)
         size = min(batch_size, 8) if device.type == "cpu" else batch_size
-        for start in tqdm(range(0, len(missing), size), self.TASK, leave=False):
+        for start in tqdm(range(0, len(missing), size), self.TASK, leave=False, delay=3):
             chunk = missing[start : start + size]
             for picture, grid in zip(chunk, encode(chunk).half().cpu(), strict=True):
                 store(self._path(picture), grid.contiguous().numpy())

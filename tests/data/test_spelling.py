@@ -18,6 +18,7 @@ from octobert.data.spelling import normalise_caption
         ("1,000 dogs' bowls at 5:30 o'clock", "1,000 dogs ' bowls at 5:30 o'clock"),
         ("A cafe\u0301.It is <mask>-haired", "A café . It is <mask>-haired"),
         ("Mr. Li's U.S. flag on Main St.", "Mr. Li 's U.S. flag on Main St ."),
+        ("A&nbsp;<mask> &#160;runs", "A <mask> runs"),
         (r"A\n<mask>\twith\r\neyes<br>closed", "A <mask> with eyes closed"),
         ('<p class="x">A <b><mask></b> **runs**.</p>', "A <mask> runs ."),
         ("</s> stays <b>", "< /s > stays < b >"),

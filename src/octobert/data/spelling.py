@@ -16,6 +16,7 @@ TAGS = "b|i|u|em|strong|p|span|div"
 FORMATTING = re.compile(
     rf"""\\+[nrt] | <(?:br|BR)\s?/?>                # a typed line break or tab
     | <({TAGS})(?:\s[^<>]*)?>(?=.*</\1>) | </(?:{TAGS})>   # a pair of HTML tags
+    | &(?:nbsp|ensp|emsp|\#160);                   # HTML's spaces
     | \*\* | \x1b\[[\d;]*m                         # Markdown's bold, and a terminal's colours
     """,
     re.VERBOSE | re.DOTALL,

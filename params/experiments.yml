@@ -5,7 +5,8 @@
 #   definition  the hash of the cell that defines it. Only that version of the cell is reused from
 #               the cache, and only that version stands for the precomputed results.
 #   models      the variants that it measures. `corpus` is for facts about the data, `namers` for
-#               the object-naming models, and `released` for models from the hub.
+#               the object-naming models, `released` for models from the hub, and `shipped` for the
+#               model that comes with the package.
 #   when        it is measured only if this is true
 #   reads       the settings that it uses, besides those of the data and of its model
 #   one_seed    true: it is measured under the lowest seed alone
@@ -203,6 +204,14 @@ invented_words:
   definition: "142d300c0cec"
   models: [octobert]
   reads: *fast-mapping-settings
+  one_seed: true
+
+comprehension:
+  function: find_taught_words
+  notebook: "09"
+  definition: "4932f78a0f60"
+  models: [shipped]
+  when: "{{ not world }}"
   one_seed: true
 
 acquisition:

@@ -1,4 +1,4 @@
-# UNTESTED: this has never run. It is the shipped model's recipe with a larger model, sized by guess so
+# UNTESTED: this has never run. It is our study with a larger model and the fine grid, sized by guess so
 # that OctoBERT trains in about an hour on one GPU.
 extends: flickr-cpu
 

@@ -38,6 +38,7 @@ model:
     stage: -1               # which of a timm model's feature maps; -1 is the last
     normalise: false        # standardise each feature vector
     colour_bins: 0          # append an RGB histogram with this many bins per channel
+    earlier_layer: null     # a number: append the features of that layer of a vision transformer
     imagenet_statistics: false  # standardise pixels as ImageNet's, whatever the model's own are
   image:
     square: null            # a size in pixels: see every image as that square, and cache features
@@ -68,9 +69,13 @@ model:
   contrastive_width: 64
   vocabulary: tokenizer     # or corpus: the tokens of the training captions and the word lists
   box_rule: paper           # or suppressed: the best boxes, after non-maximum suppression;
-                            # or merged: each of those averaged with the boxes that overlap it
+                            # or merged: each of those averaged with the boxes that overlap it;
+                            # or voted: the box that the proposals agree on
+  proposal_layers: 0        # above 0: that many layers on the image alone, after which each patch
+                            # proposes boxes, and anchored queries start from the best of them
   fine_grid: false          # tokens and anchored queries pick single features, and read them
   absence: false            # it judges if an object is present, and also trains with no picture
+  min_presence: 0.4         # with absence: a phrase less probably present than this gets no box
 
 training:
   steps: 150000
@@ -96,8 +101,9 @@ training:
                             # that a frozen RoBERTa's states can be cached
   no_picture: 0.05          # with model.absence: the fraction of captions shown no image,
   bare_phrases: 0.2         # and how many phrases alone join each caption
-  # `cover` is the attention-map loss of model.fine_grid, and `presence` of model.absence.
-  weights: {mlm: 32, l1: 5, giou: 2, position: 1, contrastive: 1, cover: 1, presence: 2}
+  # The last three are the losses of model.fine_grid, model.proposal_layers and model.absence.
+  weights: {mlm: 32, l1: 5, giou: 2, position: 1, contrastive: 1,
+            cover: 1, proposals: 2, presence: 2}
   no_object_weight: 0.1
   temperature: 0.07
   optimiser: adamw          # or muon, for the weights of the hidden linear layers

@@ -2,12 +2,13 @@
 
     ./run python tests/shipped_check.py DIR [--model M] [--out runs/shipped]
 
-All but `learn` is measured on `gova-mini`'s validation photographs.
+`cloze_tests` uses `gova-mini`'s validation photographs, and the other parts use test photographs.
 """
 
 import argparse
 import random
 import time
+from collections import defaultdict
 from statistics import median
 
 import numpy as np
@@ -18,9 +19,15 @@ from sklearn.metrics import roc_auc_score
 from octobert import Study, load_model, score
 from octobert.checkpoints.loading import SHIPPED
 from octobert.data import enclosing, words_in
+from octobert.data.held_out import phrases_of
 from octobert.data.readers.trials import Question, Trial
 from octobert.experiments import EncodedExamples
 from octobert.few_shot import first_shots, with_words, word_states
+from octobert.inference.captions import phrase_cloze
+from octobert.inference.predictor import Predictor
+from octobert.inputs import picture_of
+from octobert.inputs.noun_relations import implied_nouns, noun_of, plausible_words
+from octobert.metrics import iou_all
 from octobert.predict import predict, predict_trials, sample_photograph
 
 MAIN = ["hr@1", "log_ppl", "iou_all", "g_hr@1_all", "log_g_ppl_all"]
@@ -28,12 +35,6 @@ MAIN = ["hr@1", "log_ppl", "iou_all", "g_hr@1_all", "log_g_ppl_all"]
 
 def ask(model, questions):
     return predict_trials(model, {n: Trial(q, {}, {}) for n, q in enumerate(questions)})
-
-
-def best_scores(model, asked):
-    """Ask for each (picture, phrase) alone. No box scores 0."""
-    answers = ask(model, [Question(image, phrase, phrase) for image, phrase in asked])
-    return np.array([max(answer.scores, default=0) for answer in answers])
 
 
 def cloze_tests(study, model):
@@ -49,32 +50,43 @@ def cloze_tests(study, model):
     }
 
 
-def absent_things(study, model):
-    """A thing counts as absent if none of a photograph's captions has its noun."""
-    rng, pictures = random.Random(0), {test.picture for test in study.gova.validation}
-    said, phrases = {}, {}
-    for caption in (caption for caption in study.captions if caption.picture in pictures):
-        said.setdefault(path := caption.picture.path, set()).update(words_in(caption.text))
-        phrases.setdefault(path, []).extend(caption.text[p.start : p.end] for p in caption.phrases)
-    present = [(path, rng.choice(phrases[path]).lower()) for path in said]
-    absent = [
-        (rng.choice([path for path in said if not words_in(text.split()[-1]) & said[path]]), text)
-        for _, text in present
-    ]
-    dogs = [(path, "a dog") for path in said]
-    there, gone, dog = best_scores(model, present + absent + dogs).reshape(3, -1)
-    has_dog = [bool(words & {"dog", "dogs", "puppy", "puppies"}) for words in said.values()]
-    blanks = [Image.new("RGB", (300, 200), c) for c in ("white", "black", "grey", "skyblue", "tan")]
-    on_blanks = [
-        predict(model, blank, text, phrase=text).boxes
-        for blank, (_, text) in zip(blanks * 10, present, strict=False)
-    ]
-    return {
-        "AUC for 'a dog'": roc_auc_score(has_dog, dog),
-        "present things with a box": (there > 0).mean(),
-        "absent things with a box": (gone > 0).mean(),
-        "things with a box on a blank picture": np.mean([*map(bool, on_blanks)]),
-    }
+def phrases(study, model):
+    """Ask about the corpus's test photographs as `ground` does, with one caption of each."""
+    by_picture = defaultdict(list)
+    for caption in (caption for caption in study.captions if caption.picture.split == "test"):
+        by_picture[caption.picture].append(caption)
+    rng, predictor, results = random.Random(0), Predictor(model), defaultdict(list)
+    asked = {picture: rng.choice(captions) for picture, captions in by_picture.items()}
+    texts = [phrase.word.lower() for phrase in phrases_of(asked.values())]
+
+    def best_score(picture, text):
+        return max(predictor.answer(Question(None, text, text), picture).scores, default=0)
+
+    dog_scores, has_dog = [], []
+    for picture, captions in by_picture.items():
+        for phrase in phrases_of([asked[picture]]):
+            cloze = phrase_cloze(model, picture, phrase.caption.text, (phrase.start, phrase.end))
+            boxes, _ = predictor.locate(cloze)
+            overlap = iou_all([picture.to_pixels(box) for box in phrase.boxes], boxes)
+            results["annotated phrases with a box"].append(bool(boxes))
+            results["Recall@1, merged boxes"].append(overlap >= 0.5)
+
+        said = set().union(*(words_in(caption.text) for caption in captions))
+        for name, words in {"unmentioned": said, "absent": plausible_words(said)}.items():
+            for text in rng.sample([text for text in texts if noun_of(text) not in words], 2):
+                results[f"{name} objects with a box"].append(best_score(picture, text) > 0)
+
+        shown = implied_nouns(noun_of(phrase.word) for phrase in phrases_of(captions))
+        kind = "of people" if "person" in shown else "with no person annotated"
+        results[f"'a person' in photographs {kind}"].append(best_score(picture, "a person") > 0)
+        dog_scores.append(best_score(picture, "a dog"))
+        has_dog.append("dog" in shown)
+
+    for colour in ("white", "black", "grey", "skyblue", "tan"):
+        blank = picture_of(Image.new("RGB", (300, 200), colour))
+        results["boxes on a blank image"] += [best_score(blank, t) > 0 for t in texts[:40]]
+    means = {f"{name} (n = {len(values)})": np.mean(values) for name, values in results.items()}
+    return means | {"AUC for 'a dog'": roc_auc_score(has_dog, dog_scores)}
 
 
 def learning(study, model):
@@ -104,13 +116,14 @@ def speed(_, model):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (cloze_tests, absent_things, learning, speed)}
+    parts = {part.__name__: part for part in (cloze_tests, phrases, learning, speed)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data")
     parser.add_argument("--model", default=SHIPPED)
     parser.add_argument("--out")
     parser.add_argument("--only", nargs="+", choices=parts, default=[*parts])
     options = parser.parse_args()
-    study, model = Study("shipped", options.data, options.out), load_model(options.model)
+    model = load_model(options.model)
+    study = Study("shipped", options.data, options.out).changed({"model": model.settings})
     for name in options.only:
         print(pd.Series(parts[name](study, model)).round(3).to_string(), flush=True)

@@ -27,8 +27,8 @@ from octobert.data.records import Caption, Cloze
 from octobert.metrics.answers import Answers, read_answers, write_answers, write_tests
 from octobert.metrics.formatting import HEADINGS, format_score, interval_row
 from octobert.metrics.predictions import Prediction, write_predictions
+from octobert.metrics.recall import Protocol, write_rankings
 from octobert.metrics.recall import recall_intervals as recall_intervals
-from octobert.metrics.recall import write_rankings
 from octobert.metrics.scores import item_scores, score_differences, score_intervals
 
 # Functions that run a model import torch themselves, so that scoring a file starts quickly.
@@ -181,6 +181,7 @@ def evaluate_grounding(
     cache: str | Path | None = None,
     limit: int | None = None,
     device: str = "auto",
+    protocol: Protocol = "any",
 ) -> list[Prediction]:
     """Evaluate phrase grounding: rank ten boxes for every phrase that has a gold box.
 
@@ -193,6 +194,7 @@ def evaluate_grounding(
         cache: A folder for features, or for a released model's answers.
         limit: The number of phrases to sample, for a quick trial.
         device: Where a released model runs: `cpu`, `cuda`, or `auto` for a GPU if there is one.
+        protocol: With `merged`, one of our models merges its answer into one box.
 
     Returns:
         A prediction for each phrase, with its best box first. `recall_intervals` scores them.
@@ -217,7 +219,8 @@ def evaluate_grounding(
 
             predictions = ask_released(model, "grounding", phrases, folder, choose_device(device))
         else:
-            predictions = ground_phrases(model, phrases, _features(model, phrases, folder))
+            features = _features(model, phrases, folder)
+            predictions = ground_phrases(model, phrases, features, protocol)
         if scratch:
             write_rankings(phrases, predictions, scratch)
     return predictions

@@ -217,6 +217,8 @@ def _recipe(
     if not model.settings.pre_norm:
         paper = load_profile("paper").training
         training |= paper.model_dump(include={"optimiser", "rate", "text_rate", "weights", "clip"})
+    if model.settings.proposal_layers:  # most of its work is on the image, which captions can share
+        training["captions_per_image"] = load_profile("shipped").training.captions_per_image
     if not model.settings.text.cacheable:
         training["mask_patterns"] = None
     training |= {} if steps is None else {"steps": steps}

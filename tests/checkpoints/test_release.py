@@ -1,4 +1,4 @@
-"""What releases 0.1 and 0.2 stored. Each one's own code wrote its folder here."""
+"""What earlier releases stored. Each one's own code wrote its folder here."""
 
 import json
 import shutil
@@ -50,3 +50,13 @@ def test_its_checkpoint_is_carried_on_when_asked_and_otherwise_left_alone(new_st
     assert carried_on.train().model_file == folder / "model.safetensors"
     assert study.run().folder != folder and not study.run().finished
     assert not new_study(settings | {"runtime.reuse_old": True, "gova.seed": 1}).run().finished
+
+
+def test_a_model_with_a_fine_grid_and_a_presence_head_gives_the_same_boxes():
+    """Release 0.3 shipped such a model. This one is tiny, and has random weights."""
+    folder = Path(__file__).parents[1] / "release_0_3"
+    model = octobert.load_model(folder / "fine-grid.safetensors")
+    for caption, then in json.loads((folder / "answers.json").read_text()).items():
+        now = predict(model, sample_photograph(), caption, phrase=then["phrase"])
+        assert now.scores == pytest.approx(then["scores"], rel=1e-3) and now.scores
+        assert np.allclose(now.boxes, then["boxes"], atol=0.1)

@@ -98,10 +98,13 @@ def test_the_stored_statistics_standardise_the_shipped_backbones_detectors(shipp
     """If this fails for a new shipped model, run taught_words_check.py --write-background."""
     background, _ = read_tensors(BACKGROUND)
     mean, covariance = background["mean"].float(), background["covariance"].float()
-    weight, bias = fit_detector(referent := mean + 1, shipped.settings.backbone)
+    referent = torch.ones(shipped.image_encoder.backbone.channels)
+    weight, bias = fit_detector(referent, shipped.settings.backbone)
+    assert weight @ referent + bias > 0
+    weight, of_earlier_layer = weight[: len(mean)], weight[len(mean) :]
+    assert not of_earlier_layer.any()
     assert float(weight @ covariance @ weight) == pytest.approx(1, abs=1e-3)
     assert float(weight @ mean + bias) == pytest.approx(0, abs=1e-4)
-    assert weight @ referent + bias > 0
 
 
 def test_pooling_follows_the_box_and_takes_the_whole_image_without_one():

@@ -1,9 +1,10 @@
-"""Training with no picture and on absent things, and the fine grid that the same models have."""
+"""Training with no picture and on absent things, in models with proposals or a fine grid."""
 
 import math
 from collections import Counter
 from types import SimpleNamespace
 
+import pandas as pd
 import pytest
 import torch
 from conftest import fresh_model
@@ -12,12 +13,14 @@ from PIL import Image
 from octobert import Lesson, first_pairs, teach
 from octobert import predict as predicting
 from octobert.data import Caption, Phrase, Picture
-from octobert.inputs.absence import bare_examples
+from octobert.inputs.absence import bare_caption, bare_examples
+from octobert.inputs.presence_questions import ABSENT, PRESENT, UNKNOWN, PresenceQuestions
 from octobert.model import count_targets
 from octobert.model.additions.presence import Presence, presence_loss
 from octobert.training import BatchLoader, ProcessGroup, Trainer
 
-SHIPPED = {"model": {"fine_grid": True, "absence": True, "box_rule": "merged"}}
+SHIPPED = {"model": {"proposal_layers": 1, "absence": True, "box_rule": "voted"}}
+FINE_GRID = {"model": {"fine_grid": True, "absence": True, "box_rule": "merged"}}
 
 
 def test_a_bare_phrase_keeps_its_picture_and_all_its_boxes(smoke):
@@ -31,15 +34,39 @@ def test_a_bare_phrase_keeps_its_picture_and_all_its_boxes(smoke):
 
 
 def test_the_presence_loss_worked_by_hand():
-    # The phrase fits image 0's one real cell, and nothing in image 1. The second box is padding.
-    cells = torch.tensor([[[2.0], [9.0]], [[-1.0], [-1.0]]])
-    presence = Presence(torch.tensor([[[1.0, 0.5]]]), cells, torch.tensor([[1, 0], [1, 1]]).bool())
-    batch = SimpleNamespace(
-        box_tokens=torch.tensor([[[True], [False]]]), image_of=torch.tensor([0])
-    )
-    assert presence.logits(batch.box_tokens)[0, 0].tolist() == pytest.approx([2.5, -0.5])
-    expected = math.log(1 + math.exp(-2.5)) + math.log(1 + math.exp(-0.5))
-    assert presence_loss(presence, batch) == pytest.approx(expected)
+    # Four images of two patches. The phrase fits the first, whose second patch is padding.
+    patches = torch.tensor([[2.0, 9.0], [-1.0, -1.0], [0.0, 0.0], [5.0, 5.0]])[..., None]
+    is_real = torch.tensor([[1, 0], [1, 1], [1, 1], [1, 1]]).bool()
+    presence = Presence(torch.tensor([[[1.0, 0.5]]]), patches, is_real)
+    phrases = SimpleNamespace(box_tokens=torch.tensor([[[True]]]))
+    answers = torch.tensor([[PRESENT, ABSENT, ABSENT, UNKNOWN]])
+    logits = presence.logits(phrases.box_tokens)[0, 0]
+    assert logits.tolist() == pytest.approx([2.5, -0.5, 0.5, 5.5])
+    false_alarms = math.log(1 + math.exp(-0.5)) + math.log(1 + math.exp(0.5))
+    loss = presence_loss(presence, SimpleNamespace(phrases=phrases, phrase_answers=answers))
+    assert loss == pytest.approx(math.log(1 + math.exp(-2.5)) + false_alarms / 2)
+
+
+def test_an_image_shows_what_its_captions_imply_and_lacks_only_the_implausible(smoke):
+    texts = ["A lady", "A man", "A person", "A puppy", "A dog", "A red shirt", "A blue shirt"]
+    pictures = [Picture(text, None, 9, 9, "train") for text in texts]
+    captions = [bare_caption(picture, picture.id, [(0, 0, 1, 1)]) for picture in pictures]
+    captions.append(Caption(pictures[1], "He wears red .", ()))
+    tokeniser = smoke.dataset.tokeniser
+    questions = PresenceQuestions(tokeniser.examples(captions), tokeniser)
+    batch, answers = questions.about([*pictures, None])
+    asked = [tokeniser.tokenizer.decode(ids, skip_special_tokens=True) for ids in batch.ids]
+    table = pd.DataFrame(answers.numpy(), [text.rstrip(" .") for text in asked], [*texts, "blank"])
+
+    assert table.loc["A person", ["A lady", "A man", "A person"]].eq(PRESENT).all()
+    assert table.loc["A dog", "A puppy"] == PRESENT
+    assert table.loc["A person", "A dog"] == table.loc["A man", "A lady"] == ABSENT
+    assert table.loc["A red shirt", "A man"] == UNKNOWN
+    assert table.loc["A blue shirt", "A man"] == table.loc["A red shirt", "A blue shirt"] == ABSENT
+    assert table["blank"].eq(ABSENT).all()
+    # No caption has "animal" or "woman", so they could be held-out words.
+    assert set(table.index) == {*texts, "A shirt"}
+    assert questions.about([None]) is None
 
 
 def test_an_epoch_has_every_caption_some_bare_phrases_and_some_with_no_picture(new_study):
@@ -57,15 +84,16 @@ def test_an_epoch_has_every_caption_some_bare_phrases_and_some_with_no_picture(n
     assert 25 < len(unseeing) < 70 and not any(unseeing)
 
 
-def test_a_mixed_batch_trains_every_weight_and_padding_changes_no_box(new_study):
-    study = new_study(SHIPPED | {"training.no_picture": 0.4})
+@pytest.mark.parametrize(("additions", "loss"), [(SHIPPED, "proposals"), (FINE_GRID, "cover")])
+def test_a_mixed_batch_trains_every_weight_and_padding_changes_no_box(new_study, additions, loss):
+    study = new_study(additions | {"training.no_picture": 0.4})
     model = fresh_model(study)
     (batch,) = batches = BatchLoader(study.dataset.examples, study.profile, study.features)[0]
     trainer = Trainer(model, study.profile, ProcessGroup(study.profile.runtime))
     trainer.update(0, batches, count_targets(batches))  # the box head starts at zero
     trainer.dtype = torch.bfloat16  # as on a GPU
     losses = trainer.accumulate(batches, count_targets(batches), study.profile.training)
-    assert losses["cover"] > 0 and losses["presence"] > 0
+    assert losses[loss] > 0 and losses["presence"] > 0
     assert all(p.grad.isfinite().all() and p.grad.any() for p in trainer.trainable if p.ndim > 1)
 
     row = next(n for n, image in enumerate(batch.image_of) if not batch.images[image].any())
@@ -74,9 +102,9 @@ def test_a_mixed_batch_trains_every_weight_and_padding_changes_no_box(new_study)
 
 
 @pytest.mark.parametrize(("least", "found"), [(0, True), (1, False)])
-def test_a_phrase_may_be_absent_but_a_masked_word_never_is(new_study, monkeypatch, least, found):
-    monkeypatch.setattr("octobert.inference.predictor.MIN_PRESENCE", least)
-    model, image = fresh_model(new_study(SHIPPED)), Image.new("RGB", (9, 9))
+def test_a_phrase_may_be_absent_but_a_masked_word_never_is(new_study, least, found):
+    model = fresh_model(new_study(SHIPPED | {"model.min_presence": least}))
+    image = Image.new("RGB", (9, 9))
     assert bool(predicting.predict(model, image, "Near a dog.", phrase="a dog").boxes) == found
     assert predicting.predict(model, image, "Near a <mask>.").boxes
 

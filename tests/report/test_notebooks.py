@@ -37,6 +37,17 @@ def test_every_figure_is_a_picture(path):
     assert figures and all("image/png" in own for own in figures)
 
 
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+@pytest.mark.parametrize("installed", [True, False])
+def test_the_first_cell_installs_the_project_only_if_it_is_missing(path, installed, monkeypatch):
+    commands = []
+    monkeypatch.setattr(subprocess, "run", lambda command, check: commands.append(command))
+    monkeypatch.setattr("importlib.util.find_spec", lambda name: installed)
+    exec(code_cells(path)[0], {})
+    sources = [(path.parent / command[-1]).resolve() for command in commands]
+    assert sources == ([] if installed else [ROOT])
+
+
 def tagged(cells, tag):
     return [cell for cell in cells if tag in cell.metadata.get("tags", [])]
 

@@ -16,9 +16,10 @@ BRIEF = {
     "experiments.acquisition_steps": 1,
 }
 ALL_ADDITIONS = {
-    "model": {"fine_grid": True, "absence": True, "box_rule": "merged", "text": {"layers": 1}},
+    "model": {"proposal_layers": 1, "absence": True, "box_rule": "voted", "text": {"layers": 1}},
     "training": {"mask_patterns": 2},
 }
+FINE_GRID = {"model": {"fine_grid": True, "box_rule": "merged"}}
 
 
 def test_the_simulation_refuses_what_cuda_refuses():
@@ -36,8 +37,8 @@ def test_the_simulation_refuses_what_cuda_refuses():
 @pytest.mark.filterwarnings("ignore:'pin_memory' argument")  # which is not simulated
 @pytest.mark.parametrize(
     ("changes", "bfloat16"),
-    [(PAPER_WIRING, True), (ALL_ADDITIONS, False)],
-    ids=["the paper's wiring in bfloat16", "our additions in float16"],
+    [(PAPER_WIRING, True), (ALL_ADDITIONS, False), (FINE_GRID, True)],
+    ids=["the paper's wiring in bfloat16", "our additions in float16", "the fine grid"],
 )
 def test_a_model_trains_is_evaluated_and_predicts(new_study, monkeypatch, changes, bfloat16):
     monkeypatch.setattr("octobert.training.loop.PROBED_CAPTIONS", 2)

@@ -107,7 +107,8 @@ def locate_model(source: str | Path) -> Path:
         return Path(from_hub(repository, lambda: hf_hub_download(repository, file)))
     except (InputError, ValueError) as error:
         raise InputError(
-            f"{source}: no such file, and huggingface.co/{repository} did not give {file}"
+            f"{source}: no such file, and huggingface.co/{repository} did not give {file}. "
+            "If that repository is gated or private, get access and log in with `hf auth login`."
         ) from error
 
 

@@ -23,7 +23,8 @@ Device = Annotated[
 ]
 Model = Annotated[str | None, Option(help="A file, folder or hub name [default: the shipped one]")]
 Boxes = Annotated[
-    Literal["paper", "suppressed", "merged"] | None, Option(help="By default, the model's rule")
+    Literal["paper", "suppressed", "merged", "voted"] | None,
+    Option(help="By default, the model's rule"),
 ]
 Benchmark = Annotated[str, Option(help="gova-mini or gova-full")]
 Flickr = Annotated[Path, Option(help="A folder of Flickr30K Entities")]

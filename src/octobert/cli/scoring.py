@@ -81,7 +81,8 @@ def evaluate(
     caveats = ["only a sample of the examples was evaluated"] if limit else []
     if task == "grounding":
         grounder = localiser or open_model(model, device, boxes)
-        predictions = octobert.benchmark.evaluate_grounding(grounder, *source, device or "auto")
+        options = device or "auto", protocol or "any"
+        predictions = octobert.benchmark.evaluate_grounding(grounder, *source, *options)
         _show_recall(predictions, protocol or "any", _note(caveats))
         return
 

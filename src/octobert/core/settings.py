@@ -34,7 +34,7 @@ Stage = Annotated[float, Field(gt=0, le=1)]  # a fraction of the training steps
 File = Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())]
 Seed = Annotated[int, Field(ge=0, lt=2**63)]
 VariantName = Annotated[str, StringConstraints(pattern=r"^[a-z0-9][\w-]{0,39}$")]
-BoxRule = Literal["paper", "suppressed", "merged"]
+BoxRule = Literal["paper", "suppressed", "merged", "voted"]
 BLOBS = "blobs"  # the built-in detector
 ARCHITECTURES = ("octobert", "fusion", "text", "regions", "language")
 REGISTERED: dict[str, type] = {}  # users' own model classes
@@ -86,6 +86,7 @@ class BackboneSettings(Settings):
     normalise: bool
     colour_bins: Literal[0, 2, 3, 4, 5, 6]
     imagenet_statistics: bool = False
+    earlier_layer: PositiveInt | None = None
 
 
 class ImageSettings(Settings):
@@ -137,7 +138,9 @@ class ModelSettings(Settings):
     vocabulary: Literal["tokenizer", "corpus"]
     box_rule: BoxRule = "paper"
     fine_grid: bool = False
+    proposal_layers: NonNegativeInt = 0
     absence: bool = False
+    min_presence: Share = 0.4
     position_head: Literal["linear", "pointer"] | None = None
 
     @model_validator(mode="after")
@@ -153,6 +156,10 @@ class ModelSettings(Settings):
             raise ValueError(f"width ({self.width}) must be a multiple of 4 and of heads")
         if self.fine_grid and not self.anchored:
             raise ValueError("fine_grid needs anchored queries")
+        if self.proposal_layers and (self.fine_grid or not self.anchored):
+            raise ValueError("proposal_layers needs anchored queries, and replaces fine_grid")
+        if self.box_rule == "voted" and not self.proposal_layers:
+            raise ValueError("the box_rule `voted` needs proposal_layers")
         if self.absence and not self.image.square:
             raise ValueError("absence is trained on cached features, so it needs image.square")
         return self
@@ -173,6 +180,7 @@ class LossWeights(Settings):
     position: NonNegativeFloat
     contrastive: NonNegativeFloat
     cover: NonNegativeFloat = 1
+    proposals: NonNegativeFloat = 2
     presence: NonNegativeFloat = 2
 
 

@@ -7,6 +7,7 @@ describes them. Shapes: S examples, F image features, C channels.
 from collections.abc import Mapping, Sequence
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 from torchvision.ops import box_convert
 
@@ -74,20 +75,29 @@ def input_embedding(model: Model, states: Tensor) -> Tensor:
     return logits[known].softmax(dim=0) @ table[encoder.row_of[head.vocabulary[known]]]
 
 
+def background_statistics(backbone: BackboneSettings) -> tuple[Tensor, Tensor] | None:
+    """Return the mean and covariance of a backbone's features, if the package has them."""
+    background, metadata = read_tensors(BACKGROUND)
+    last_layer = backbone.model_copy(update={"earlier_layer": None})
+    if validated(BackboneSettings, metadata["backbone"], str(BACKGROUND)) != last_layer:
+        return None
+    return background["mean"].float(), background["covariance"].float()
+
+
 def fit_detector(referent: Tensor, backbone: BackboneSettings) -> tuple[Tensor, Tensor]:
     """Separate a (C,) mean feature from photographs in general, by linear discriminant analysis.
 
     The weight and bias give scores of mean 0 and variance 1 on such photographs. Both are zero for
-    a backbone whose statistics we do not have, as the examples alone are a poor substitute.
+    a backbone whose statistics we do not have, as the examples alone are a poor substitute. The
+    channels of a backbone's `earlier_layer` come last, and are not used.
     """
-    background, metadata = read_tensors(BACKGROUND)
-    if validated(BackboneSettings, metadata["backbone"], str(BACKGROUND)) != backbone:
+    if (statistics := background_statistics(backbone)) is None:
         return torch.zeros_like(referent), torch.zeros(())
-    mean, covariance = background["mean"].float(), background["covariance"].float()
+    mean, covariance = statistics
     shrunk = covariance + covariance.diagonal().mean() * torch.eye(len(mean))
-    weight = torch.linalg.solve(shrunk, referent - mean)
+    weight = torch.linalg.solve(shrunk, referent[: len(mean)] - mean)
     weight = weight / (weight @ covariance @ weight).sqrt()
-    return weight, -weight @ mean
+    return F.pad(weight, (0, len(referent) - len(mean))), -weight @ mean
 
 
 def _is_known(model: Model, word: str) -> bool:

@@ -12,6 +12,7 @@ from torchvision.ops import box_convert
 from octobert.data.records import Caption, Cloze, Picture
 from octobert.inference.predictor import NO_PICTURE, Predictor
 from octobert.inference.taught import meanings_among
+from octobert.model.additions.proposals import patch_probabilities
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,10 +54,13 @@ def encode_pair(predictor: Predictor, picture: Picture, text: str) -> Encoding:
     states = {name: seen[module][0].float().cpu() for name, module in watched.items()}
 
     rows, columns, _ = predictor.features(picture).shape
+    if output.covers is None:
+        rows, columns = (math.ceil(side / model.settings.stack) for side in (rows, columns))
     if output.covers is not None:
         attention = output.covers.of_tokens[0].exp()
+    elif output.proposals is not None:
+        attention = patch_probabilities(output.proposals.all_objects[0])
     else:
-        rows, columns = (math.ceil(side / model.settings.stack) for side in (rows, columns))
         queries, keys = states["queries"][-len(item.ids) :], states["keys"][: rows * columns]
         attention = _mean_attention(queries, keys, model.settings.heads)
     boxes = box_convert(output.boxes[-1, 0], "cxcywh", "xyxy").clamp(0, 1)

@@ -31,10 +31,10 @@ from octobert.model.heads import Output
 from octobert.model.layers import padding_bias
 
 NO_PICTURE = Picture("(none)", None, 1, 1, "test")
-MIN_PRESENCE = 0.4  # docs/departures.md says how it was chosen
 # The presence logit of a phrase with a taught word is linear in the word's detector score and in
 # the presence head's logit. docs/words.md says how these were chosen.
 DETECTOR_WEIGHT, HEAD_WEIGHT, TAUGHT_BIAS = 0.5, 0.15, -0.9
+MIN_TAUGHT_PRESENCE = 0.4
 CACHED_CAPTIONS, CACHED_OUTPUTS = 256, 32
 
 
@@ -82,13 +82,13 @@ class Predictor:
 
     def locate(self, phrase: Cloze) -> tuple[list[Box], list[float]]:
         """Return a phrase's boxes and their scores, or none if the model judges it absent."""
-        presence = self._presence(phrase)
-        if presence < MIN_PRESENCE:
-            return [], []
-        item = self.unmasked(phrase)
-        boxes, scores = self._boxes(self.run([item]), item)
+        presence, item = self._presence(phrase), self.unmasked(phrase)
         in_phrase = meanings_among(item.ids[item.is_masked].tolist(), self.meanings)
-        if any(scores) and any(meaning.has_detector for meaning in in_phrase):
+        is_detected = any(meaning.has_detector for meaning in in_phrase)
+        if presence < (MIN_TAUGHT_PRESENCE if is_detected else self.model.settings.min_presence):
+            return [], []
+        boxes, scores = self._boxes(self.run([item]), item)
+        if any(scores) and is_detected:
             # The model's confidence is in the known words that the taught one resembles, so it only
             # ranks the boxes within this image.
             scores = [score / max(scores) for score in scores]

@@ -13,7 +13,7 @@ from torch import Tensor
 from octobert.data.records import Box, Caption, Phrase, Picture
 from octobert.data.spelling import as_subject
 from octobert.inputs.pixels import picture_of
-from octobert.inputs.tokens import Example, Tokeniser
+from octobert.inputs.tokens import Example, Masked, Tokeniser
 
 BLANK = 0.25  # of the captions that lose their image, the fraction that get a one-colour image
 
@@ -35,12 +35,16 @@ def bare_caption(picture: Picture, phrase: str, boxes: Sequence[Box] = ()) -> Ca
     return Caption(picture, f"{text} .", (Phrase(0, len(text), tuple(boxes)),))
 
 
+def unmasked(example: Example) -> Masked:
+    return Masked(example, example.ids, np.zeros(len(example.ids), bool))
+
+
 def bare_examples(examples: Sequence[Example], tokeniser: Tokeniser) -> list[Example]:
     """Sample one boxed phrase for every two captions, favouring rare nouns.
 
     The sample ignores the seed, so that all runs can use one cache of RoBERTa's output.
     """
-    phrases = [phrase for example in examples for phrase in _phrases(example, tokeniser)]
+    phrases = [phrase for example in examples for phrase in phrases_in(example, tokeniser)]
     if not phrases:
         return []
     nouns = [text.split()[-1].lower() for _, text, _ in phrases]
@@ -51,7 +55,7 @@ def bare_examples(examples: Sequence[Example], tokeniser: Tokeniser) -> list[Exa
     return tokeniser.examples([bare_caption(*phrases[index]) for index in drawn])
 
 
-def _phrases(example: Example, tokeniser: Tokeniser) -> list[tuple[Picture, str, list[Box]]]:
+def phrases_in(example: Example, tokeniser: Tokeniser) -> list[tuple[Picture, str, list[Box]]]:
     """Recover a caption's phrases, which are its runs of tokens that have the same boxes."""
     found = []
     tokens = zip(example.ids.tolist(), example.box_tokens.T.tolist(), strict=True)

@@ -78,6 +78,7 @@ class Backbone(nn.Module):
         self.body: Any
         with self._refusing("it could not be built"):
             self.channels: int = self._from_timm() if self.is_timm else self._from_transformers()
+        self.channels *= 2 if settings.earlier_layer else 1
         self.channels += settings.colour_bins**3
         for name, values in zip(("mean", "std"), pixel_statistics(settings), strict=True):
             self.register_buffer(name, torch.tensor(values).view(-1, 1, 1), persistent=False)
@@ -109,6 +110,8 @@ class Backbone(nn.Module):
             )
         can_interpolate = "interpolate_pos_encoding" in arguments
         self.options = {"interpolate_pos_encoding": True} if can_interpolate else {}
+        if self.settings.earlier_layer:
+            self.options["output_hidden_states"] = True
         return config.hidden_sizes[-1] if hasattr(config, "hidden_sizes") else config.hidden_size
 
     def train(self, mode: bool = True) -> Self:
@@ -118,13 +121,13 @@ class Backbone(nn.Module):
     def forward(self, pixels: Tensor) -> Tensor:
         """Turn (batch, height, width, 3) bytes into (batch, rows, columns, channels) features."""
         pixels = pixels.movedim(-1, 1) / 255  # channels-last in memory, which convolutions prefer
-        features = self._grid((pixels - self.mean) / self.std)
+        grids = self._grids((pixels - self.mean) / self.std)
         if self.settings.normalise:
-            features = F.layer_norm(features.movedim(1, -1), features.shape[1:2]).movedim(-1, 1)
+            grids = [F.layer_norm(g.movedim(1, -1), g.shape[1:2]).movedim(-1, 1) for g in grids]
         if self.settings.colour_bins:
-            *_, rows, columns = features.shape
-            colours = colour_histograms(pixels, (rows, columns), self.settings.colour_bins)
-            features = torch.cat([features, colours], dim=1)
+            *_, rows, columns = grids[0].shape
+            grids.insert(1, colour_histograms(pixels, (rows, columns), self.settings.colour_bins))
+        features = torch.cat(grids, dim=1) if len(grids) > 1 else grids[0]
         return features.movedim(1, -1)
 
     @property
@@ -163,17 +166,24 @@ class Backbone(nn.Module):
             for grid, (rows, columns) in zip(grids, sizes, strict=True)
         ]
 
-    def _grid(self, pixels: Tensor) -> Tensor:
-        """Return (batch, channels, rows, columns) features, whatever the model's own layout."""
+    def _grids(self, pixels: Tensor) -> list[Tensor]:
+        """Return the (batch, channels, rows, columns) output, and that of any `earlier_layer`."""
         if self.is_timm:
             if self.fixed_size and pixels.shape[-2:] != self.fixed_size:
                 pixels = F.interpolate(pixels, self.fixed_size, mode="bicubic", antialias=True)
             (grid,) = self.body(pixels)
-            return grid.movedim(-1, 1) if getattr(self.body, "output_fmt", "") == "NHWC" else grid
-        states = self.body(pixel_values=pixels, **self.options).last_hidden_state
+            return [grid.movedim(-1, 1) if getattr(self.body, "output_fmt", "") == "NHWC" else grid]
+        output = self.body(pixel_values=pixels, **self.options)
+        layers = [output.last_hidden_state]
+        if self.settings.earlier_layer:
+            layers.append(output.hidden_states[self.settings.earlier_layer])
+        return [self._as_grid(states, pixels.shape[-2:]) for states in layers]
+
+    def _as_grid(self, states: Tensor, sides: Sequence[int]) -> Tensor:
+        """Arrange a transformer's sequence of states as a grid, given the image's sides."""
         if states.ndim == 4:
             return states
-        config, sides = self.body.config, pixels.shape[-2:]
+        config = self.body.config
         if stages := len(getattr(config, "depths", ())):  # Swin pads, and halves at each stage
             stride = config.patch_size * 2 ** (stages - 1)
             rows, columns = (math.ceil(side / stride) for side in sides)

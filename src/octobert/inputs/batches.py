@@ -27,6 +27,9 @@ class Batch(NamedTuple):
     box_tokens: Tensor  # (B, G, T) which tokens each box grounds
     box_counts: list[int]  # (B,) stays on the host, for the matcher
     text_states: Tensor | None = None  # (B, T, width) a frozen RoBERTa's cached output
+    # Only for training our presence head: N phrases, and whether each image shows them.
+    phrases: "Batch | None" = None
+    phrase_answers: Tensor | None = None  # (N, images)
 
     def to(self, device: torch.device) -> "Batch":
         moved: dict[str, Any] = {
@@ -35,7 +38,8 @@ class Batch(NamedTuple):
             if isinstance(value, Tensor)
         }
         images = [image.to(device, non_blocking=True) for image in self.images]
-        return self._replace(images=images, **moved)
+        phrases = None if self.phrases is None else self.phrases.to(device)
+        return self._replace(images=images, phrases=phrases, **moved)
 
     def padded(self, limit: int) -> "Batch":
         """Pad T to a multiple of 16, up to `limit`, so that a GPU sees only a few lengths."""

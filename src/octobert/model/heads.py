@@ -14,6 +14,7 @@ from octobert.inputs.batches import Batch
 from octobert.inputs.tokens import Tokeniser
 from octobert.model.additions.fine_grid import AttentionMaps
 from octobert.model.additions.presence import Presence
+from octobert.model.additions.proposals import ScoredProposals
 from octobert.model.layers import full_precision
 
 
@@ -102,6 +103,7 @@ class Output(NamedTuple):
     cosines: Tensor  # (L, B, Q, T)
     covers: AttentionMaps | None = None  # only with our fine grid
     presence: Presence | None = None  # only with our presence head
+    proposals: ScoredProposals | None = None  # only with our box proposals
 
     @classmethod
     def words_only(cls, word_logits: Tensor, ids: Tensor) -> "Output":

@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from octobert.core.settings import ModelSettings
 from octobert.inputs.backbone import Backbone
 from octobert.model.additions.fine_grid import FineGrid
+from octobert.model.additions.proposals import Proposals
 from octobert.model.layers import full_precision
 
 PATCH_MULTIPLE = 64  # on a GPU, the number of patches is padded to a multiple of this
@@ -28,9 +29,12 @@ class ImagePatches(NamedTuple):
     boxes: Tensor  # (I, P, 4) centre x, centre y, width and height, as fractions of the image
     is_real: Tensor  # (I, P) False at padding
     fine: FineGrid | None = None  # only with our fine grid
+    proposals: Proposals | None = None  # only with our box proposals
 
     def for_captions(self, image_of: Tensor) -> "ImagePatches":
         """Give each caption a copy of its image's patches."""
+        if self.proposals is not None:  # not in the paper: the captions share the patches
+            return self._replace(proposals=self.proposals._replace(image_of=image_of))
         # Unlike indexing, index_select adds up an image's gradients in a fixed order on a CPU.
         return ImagePatches(
             self.states.index_select(0, image_of),

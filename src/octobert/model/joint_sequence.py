@@ -18,7 +18,7 @@ class JointSequence(NamedTuple):
     positions: Tensor  # (B, P + T, D) zero at the tokens, which have RoBERTa's own positions
     bias: Tensor  # (B, 1, 1, P + T) −∞ at padding
     patch_count: int  # P
-    attention_maps: Tensor | None = None  # (B, T, F) only with our fine grid
+    attention_maps: Tensor | None = None  # each token's, over our fine grid or our proposals
 
     @property
     def image(self) -> Tensor:

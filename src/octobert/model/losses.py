@@ -74,7 +74,7 @@ def compute_losses(
         "position": position_loss(output, targets, settings.no_object_weight) / box_count,
         "contrastive": contrastive_loss(similarity, targets, batch.attention_mask) / box_count,
     }
-    return add_losses(losses, output, batch, matches, box_count)  # not in the paper
+    return add_losses(losses, output, batch, settings, matches, box_count)  # not in the paper
 
 
 def weighted_sum(named: dict[str, Tensor], weights: LossWeights) -> Tensor:

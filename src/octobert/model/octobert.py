@@ -9,17 +9,15 @@ from torch import Tensor, nn
 from octobert.core.settings import ModelSettings, TrainingSettings
 from octobert.data.records import Box
 from octobert.inputs.batches import Batch
-from octobert.model.additions.anchored_decoder import AnchoredDecoder
 from octobert.model.additions.box_rules import box_scores
-from octobert.model.additions.fine_image_encoder import FineImageEncoder
-from octobert.model.additions.mixin import AdditionsMixin
+from octobert.model.additions.mixin import AdditionsMixin, decoder_class, encoder_class
+from octobert.model.additions.voting import voted_boxes
 from octobert.model.base import Model
 from octobert.model.heads import ContrastiveHead, Output, PositionHead, WordHead
-from octobert.model.image_encoder import ImageEncoder, ImagePatches
+from octobert.model.image_encoder import ImagePatches
 from octobert.model.joint_sequence import JointSequence, concatenate
 from octobert.model.layers import Memory, padding_bias, stack
 from octobert.model.losses import compute_losses
-from octobert.model.object_decoder import ObjectDecoder
 from octobert.model.selection import select_boxes, select_queries
 from octobert.model.text_encoder import TextEncoder
 
@@ -28,19 +26,20 @@ class OctoBERT(AdditionsMixin, Model):
     """A masked language model that also locates the objects that a caption's words refer to.
 
     Args:
-        settings: The sizes and switches. With `anchored`, `fine_grid` and `absence` all false, this
-            is the paper's architecture, and nothing in `model/additions/` has any effect.
+        settings: The sizes and switches. With `anchored` and `absence` both false, this is the
+            paper's architecture, and nothing in `model/additions/` has any effect.
         vocabulary: The token ids that the language-modelling head can predict. By default, all.
     """
 
     def __init__(self, settings: ModelSettings, vocabulary: Tensor | None = None) -> None:
         super().__init__(settings)
-        self.image_encoder = (FineImageEncoder if settings.fine_grid else ImageEncoder)(settings)
+        self.image_encoder = encoder_class(settings)(settings)
         self.text_encoder = TextEncoder(settings, vocabulary)
-        self.cross_encoder = stack(settings, settings.encoder_layers, decoder=False)
+        one_way = settings.proposal_layers > 0  # not in the paper
+        self.cross_encoder = stack(settings, settings.encoder_layers, decoder=one_way)
         # A post-norm stack ends in a LayerNorm already.
         self.cross_norm = nn.LayerNorm(settings.width) if settings.pre_norm else nn.Identity()
-        self.object_decoder = (AnchoredDecoder if settings.anchored else ObjectDecoder)(settings)
+        self.object_decoder = decoder_class(settings)(settings)
         self.text_decoder = stack(settings, settings.text_layers, decoder=True)
         self.text_norm = nn.LayerNorm(settings.width)
         self.word_head = WordHead(settings.width, vocabulary, self.text_encoder.token_ids)
@@ -65,12 +64,16 @@ class OctoBERT(AdditionsMixin, Model):
         on_tokens, on_no_object = self.position_head(objects.embeddings, text, batch.attention_mask)
         cosines = self.contrastive_head(objects.embeddings, text)  # (L, B, Q, T)
         output = Output(word_logits, objects.boxes, on_tokens, on_no_object, cosines)
-        return self.add_outputs(output, images, tokens, patches, joint, objects)  # not in the paper
+        # The rest is not in the paper.
+        output = self.add_maps(output, patches, joint, objects, text)
+        return self.add_presence(output, images, tokens, batch)
 
     def encode(
         self, patches: ImagePatches, tokens: Tensor, attention_mask: Tensor
     ) -> JointSequence:
         """Run the cross-encoder: self-attention over the image patches followed by the tokens."""
+        if patches.proposals is not None:  # not in the paper
+            return self.encode_one_way(patches, tokens, attention_mask)
         joint = concatenate(self.object_decoder.embed_positions(patches), tokens, attention_mask)
         states = joint.states
         for layer in self.cross_encoder:
@@ -106,5 +109,7 @@ class OctoBERT(AdditionsMixin, Model):
         return select_boxes(output, row, positions, self.settings.box_rule)
 
     def scores_at(self, output: Output, row: int, positions: Tensor) -> list[float]:
+        if self.settings.box_rule == "voted":
+            return voted_boxes(output, row, positions)[1].tolist()
         chosen = select_queries(output, row, positions, self.settings.box_rule)
         return box_scores(output, row, positions)[chosen].tolist()

@@ -5,6 +5,7 @@ from torch import Tensor
 from octobert.core.settings import BoxRule
 from octobert.data.records import Box
 from octobert.model.additions.box_rules import best_queries, merge_boxes
+from octobert.model.additions.voting import voted_boxes
 from octobert.model.base import as_corners
 from octobert.model.heads import Output
 
@@ -23,6 +24,9 @@ def select_queries(output: Output, row: int, masked: Tensor, rule: BoxRule = "pa
 
 def select_boxes(output: Output, row: int, masked: Tensor, rule: BoxRule = "paper") -> list[Box]:
     """Return those queries' boxes as corners, in fractions of the image."""
+    if rule == "voted":
+        corners, _ = voted_boxes(output, row, masked)
+        return [tuple(box) for box in corners.tolist()]
     chosen = select_queries(output, row, masked, rule)
     if rule == "merged":
         return as_corners(merge_boxes(output, row, masked, chosen))

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 
-from octobert.checkpoints.loading import locate_model
+from octobert.checkpoints.loading import SHIPPED, locate_model, weights_hash
 from octobert.core.cache import CacheKey, file_hash, log_reason
 from octobert.core.code_hash import package_code
 from octobert.core.devices import describe_device
@@ -27,7 +27,16 @@ if TYPE_CHECKING:
     from octobert.pipeline.study import Study
 
 # All the code that an experiment may use.
-MEASURING_CODE = (*TRAINING_CODE, "few_shot", "naming", "pipeline", "experiments")
+MEASURING_CODE = (
+    *TRAINING_CODE,
+    "few_shot",
+    "inference",
+    "learn.py",
+    "comprehension.py",
+    "naming",
+    "pipeline",
+    "experiments",
+)
 
 
 class Measurement:
@@ -85,6 +94,8 @@ class Measurement:
     @property
     def weights(self) -> str | None:
         """The hash of the trained model that it measures, if that model is on the disk."""
+        if self.model == "shipped" and not self.lineage:
+            return weights_hash(SHIPPED)
         measured = self.lineage and not self.experiment.own_runs
         return self.study.run(self.model).weights if measured else None
 

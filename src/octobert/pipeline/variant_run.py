@@ -47,12 +47,13 @@ TRAINING_CODE = (
     "pipeline/variant_run.py",
     "pipeline/variants.py",
 )
+ANSWERING_SETTINGS = {"box_rule", "min_presence"}  # of the model; they change no weight
 TRIAL_HOURS = 1  # a longer run on pixels needs a GPU, or `--device cpu`
 
 
 def weight_settings(profile: Profile, defaults: bool = False) -> str:
     """Hash the settings that can change the weights, with or without those at their defaults."""
-    model = profile.model.model_dump(exclude_defaults=not defaults, exclude={"box_rule"})
+    model = profile.model.model_dump(exclude_defaults=not defaults, exclude=ANSWERING_SETTINGS)
     training = profile.training.model_dump(exclude_defaults=not defaults, exclude={"snapshots"})
     return fingerprint(profile.seed, model, training)
 
@@ -128,7 +129,8 @@ class VariantRun(Run):
         return {end: self._load(file) for end, file in files.items() if file.exists()}
 
     def _load(self, file: Path) -> Model:
-        model = load_model(file).use_box_rule(self.profile.model.box_rule)
+        model, current = load_model(file), self.profile.model.model_dump(include=ANSWERING_SETTINGS)
+        model.settings = model.settings.model_copy(update=current)
         return model.to(choose_device(self.profile.runtime.device))
 
     def untrained(self) -> Model:

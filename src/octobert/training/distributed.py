@@ -129,12 +129,13 @@ def launch(module: str, argument: str, processes: int) -> None:
             f"--rdzv-endpoint={Path(folder, 'rendezvous')}",
             f"--local-addr={LOOPBACK}",
         ]
-        command = [sys.executable, "-m", __name__, *options, "-m", module, argument]
+        command = [
+            sys.executable,
+            "-m",
+            f"{__package__}.torchrun",
+            *options,
+            "-m",
+            module,
+            argument,
+        ]
         run_copies(command, 1, workers=processes, TORCH_DISABLE_SHARE_RDZV_TCP_STORE="1")
-
-
-if __name__ == "__main__":
-    from torch.distributed.run import main as torchrun
-
-    sys.excepthook = lambda *_: None  # a traceback would bury the trainers' own error messages
-    torchrun()

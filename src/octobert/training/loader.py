@@ -18,10 +18,12 @@ from torch import Tensor
 from octobert.core.devices import CPU
 from octobert.core.errors import InputError
 from octobert.core.settings import Profile
-from octobert.inputs.absence import BLANK, bare_examples, blank_pictures, no_picture
+from octobert.data.records import Picture
+from octobert.inputs.absence import BLANK, bare_examples, blank_pictures, no_picture, unmasked
 from octobert.inputs.batches import Batch, collate
 from octobert.inputs.feature_cache import FeatureCache
 from octobert.inputs.pixels import View, boxes_in_crop, random_view, read_pixels
+from octobert.inputs.presence_questions import PresenceQuestions
 from octobert.inputs.text_cache import TextCache
 from octobert.inputs.tokens import Example, Masked, Tokeniser, count_tokens
 from octobert.training.augmentation import augment_grid, mask_pattern, mask_tokens
@@ -68,6 +70,8 @@ class BatchLoader:
         bare = bare_examples(examples, self.tokeniser) if wanted else []
         self.examples, self.captions = [*examples, *bare], len(examples)
         self.phrases = min(wanted, len(bare))
+        is_asked = profile.model.absence and profile.model.sees
+        self.questions = PresenceQuestions(examples, self.tokeniser) if is_asked else None
         self.epoch_steps = (self.captions + self.phrases) // self.settings.batch_size
         # Noise comes from the captions' own tokens, so it never brings in an unseen word.
         self.replacements = np.flatnonzero(count_tokens(examples, len(self.tokeniser)))
@@ -134,15 +138,23 @@ class BatchLoader:
     def _batch(self, step: int, slots: list[Slot]) -> Batch:
         items, image_of = [], []
         images: list[Tensor] = []
+        shown: list[Picture | None] = []
         for group, members in groupby(slots, key=lambda slot: slot[1]):
-            image, boxes = self._augmented(step, group)
+            picture, image, boxes = self._augmented(step, group)
             for index, _ in members:
                 example, moved = self.examples[index], boxes[group.members.index(index)]
                 example = replace(example, boxes=moved, box_tokens=example.box_tokens[: len(moved)])
                 items.append(self._masked(example, step, index))
                 image_of.append(len(images))
             images.append(image)
-        batch = collate(items, images, image_of, self.tokeniser.pad_id)
+            shown.append(picture)
+        batch = self._with_states(collate(items, images, image_of, self.tokeniser.pad_id))
+        if self.questions and (asked := self.questions.about(shown)):
+            phrases, answers = asked
+            batch = batch._replace(phrases=self._with_states(phrases), phrase_answers=answers)
+        return batch
+
+    def _with_states(self, batch: Batch) -> Batch:
         texts = self._text_cache()
         return texts.add_to(batch) if texts else batch
 
@@ -156,6 +168,8 @@ class BatchLoader:
                 epochs = range(0, patterns * self.epoch_steps, self.epoch_steps)
                 uses = ((step, index) for step in epochs for index in range(len(self.examples)))
             texts.fill(self._masked(self.examples[i], step, i).ids for step, i in uses)
+            if self.questions:
+                texts.fill(item.ids for item in self.questions.items.values())
 
     def _text_cache(self, device: torch.device = CPU) -> TextCache | None:
         text = self.profile.model.text
@@ -171,30 +185,36 @@ class BatchLoader:
 
     def _masked(self, example: Example, step: int, index: int) -> Masked:
         if index >= self.captions:
-            return Masked(example, example.ids, np.zeros(len(example.ids), bool))
+            return unmasked(example)
         turn = self.profile.seed + index + step // self.epoch_steps  # a new one in each epoch
         return self.mask(example, turn, self.rng(MASKS, step, index))
 
-    def _augmented(self, step: int, group: Group) -> tuple[Tensor, list[NDArray[np.float32]]]:
-        """Return the group's augmented image, and each member's boxes in it."""
+    def _augmented(
+        self, step: int, group: Group
+    ) -> tuple[Picture | None, Tensor, list[NDArray[np.float32]]]:
+        """Return the group's picture, its augmented image, and each member's boxes in that image.
+
+        The picture is None if the group is shown no image, or a blank one.
+        """
         examples = [self.examples[index] for index in group.members]
         picture, boxes = examples[0].picture, [example.boxes for example in examples]
         if not self.profile.model.sees:
-            return torch.empty(0), boxes
+            return None, torch.empty(0), boxes
         if self.profile.model.detector:
             assert self.features is not None
-            return self.features[picture], boxes
+            return picture, self.features[picture], boxes
         if group.view is not None:
-            crop = group.view.crop
-            return read_pixels(picture, group.view), [boxes_in_crop(part, crop) for part in boxes]
+            boxes = [boxes_in_crop(part, group.view.crop) for part in boxes]
+            return picture, read_pixels(picture, group.view), boxes
         assert self.features is not None
         rng = self.rng(PICTURES, step, group.members[0])
         if self.profile.model.absence and rng.random() < self.settings.no_picture:
             blank = self.features[blank_pictures()[rng.integers(len(blank_pictures()))]]
             nothing = blank if rng.random() < BLANK else no_picture(blank.shape[-1])
-            return nothing, [part[:0] for part in boxes]
+            return None, nothing, [part[:0] for part in boxes]
         mentions_left_or_right = any(example.mentions_left_or_right for example in examples)
         rng = self.rng(GRIDS, step, group.members[0])
-        return augment_grid(
+        grid, boxes = augment_grid(
             self.features[picture], boxes, mentions_left_or_right, self.settings.augmentation, rng
         )
+        return picture, grid, boxes

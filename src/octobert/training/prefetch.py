@@ -51,7 +51,7 @@ class BatchFile:
 
     def __init__(self, folder: Path, batches: Any) -> None:
         self.path, buffer = folder / uuid4().hex, BytesIO()
-        torch.save([batch._asdict() for batch in batches], buffer)
+        torch.save(list(batches), buffer)
         self.path.write_bytes(buffer.getbuffer())
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -59,6 +59,7 @@ class BatchFile:
 
 
 def _read_and_delete(path: Path) -> list[Batch]:
-    batches = [Batch(**fields) for fields in torch.load(path, weights_only=True)]
+    with torch.serialization.safe_globals([Batch]):
+        batches = torch.load(path, weights_only=True)
     path.unlink()
     return batches

@@ -1,11 +1,13 @@
 """A learned position embedding of a box, which anchored queries and image patches share."""
 
 import math
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor, nn
 
-from octobert.model.image_encoder import ImagePatches
+if TYPE_CHECKING:  # that module imports the proposals, which use this one
+    from octobert.model.image_encoder import ImagePatches
 
 
 class BoxEmbedding(nn.Module):
@@ -22,7 +24,7 @@ class BoxEmbedding(nn.Module):
         angles = (boxes[..., None] * frequencies).flatten(-2)
         return self.project(torch.cat([angles.sin(), angles.cos()], dim=-1))
 
-    def add_to(self, patches: ImagePatches) -> ImagePatches:
+    def add_to(self, patches: "ImagePatches") -> "ImagePatches":
         """Replace the patches' sine positions with this embedding, and add it to their states."""
         positions = self(patches.boxes)
         return patches._replace(states=patches.states + positions, positions=positions)

@@ -10,6 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from octobert.inputs.batches import Batch
+from octobert.inputs.presence_questions import ABSENT, PRESENT
 
 
 class Presence(NamedTuple):
@@ -37,13 +38,15 @@ def presence_head(width: int) -> nn.Module:
 
 
 def presence_loss(presence: Presence, batch: Batch) -> Tensor:
-    """Classify each boxed phrase's own image against the batch's other images.
+    """Classify the batch's images by whether they show each of its `phrases`.
 
-    The negatives together weigh as much as the positive. Many of them show the referent too, so the
-    best logit is a log likelihood ratio: above 0 if the referent is there, and far below if not.
+    A phrase's negatives together weigh as much as its positives. The best logit is then a log
+    likelihood ratio, so one threshold suits common and rare phrases alike.
     """
-    logits = presence.logits(batch.box_tokens)
-    images = logits.shape[-1]
-    is_own = (batch.image_of[:, None] == torch.arange(images, device=logits.device))[:, None]
-    costs = torch.where(is_own, F.softplus(-logits), F.softplus(logits) / max(images - 1, 1))
-    return (costs.sum(dim=-1) * batch.box_tokens.any(dim=-1)).sum()
+    if batch.phrases is None or batch.phrase_answers is None:
+        return 0 * presence.queries.sum()  # with several processes, every weight needs a gradient
+    logits = presence.logits(batch.phrases.box_tokens)[:, 0]  # (phrases, I)
+    is_present, is_absent = batch.phrase_answers == PRESENT, batch.phrase_answers == ABSENT
+    misses = (F.softplus(-logits) * is_present).sum(dim=1)
+    false_alarms = (F.softplus(logits) * is_absent).sum(dim=1) / is_absent.sum(dim=1).clamp(min=1)
+    return (misses + is_present.sum(dim=1) * false_alarms).sum()

@@ -11,9 +11,10 @@ from matplotlib.patches import FancyBboxPatch, Patch
 from torch import Tensor
 
 from octobert.data.records import GAP, Caption, Cloze, Picture
+from octobert.data.spelling import normalise_caption
 from octobert.inputs.tokens import Example, Tokeniser
 from octobert.metrics.evaluation import cloze_batch, run_model
-from octobert.model import Model, Output, as_corners, box_scores
+from octobert.model import Model, Output, as_corners
 from octobert.report.drawing import draw_boxes, draw_panel, draw_picture, wrapped
 from octobert.report.figures import BLUE, GOLD_BOX, GREEN, GREY, PREDICTED_BOX
 
@@ -141,20 +142,21 @@ def draw_replies(questions: Sequence[Question], replies: Sequence[Any]) -> Figur
     return figure
 
 
-def draw_attention_maps(model: Model, questions: Sequence[Question]) -> Figure:
-    """Draw the attention map of the query that scores highest for each question's mask."""
+def draw_proposals(model: Model, questions: Sequence[Question], count: int = 20) -> Figure:
+    """Draw the most probable proposals for each question's mask, darker if more probable."""
     figure = Figure(figsize=(11, 3.2))
     row = figure.subplots(1, len(questions))
     for axes, (picture, caption, _) in zip(row, questions, strict=True):
-        start = caption.index(GAP)
-        cloze = Cloze(Caption(picture, caption, ()), start, start + len(GAP), ())
+        text = normalise_caption(caption).text
+        start = text.index(GAP)
+        cloze = Cloze(Caption(picture, text, ()), start, start + len(GAP), ())
         batch = cloze_batch(model, Tokeniser(model.settings).clozes([cloze]), [picture], None)
-        output = run_model(model, batch)
-        assert output.covers is not None
-        query = box_scores(output, 0, batch.masked_positions).argmax()
-        attention = output.covers.of_queries[-1, 0, query].exp()
-        side = round(len(attention) ** 0.5)
+        proposals = run_model(model, batch).proposals
+        assert proposals is not None
+        log_probs, best = proposals.all_objects[0, batch.masked_positions[0], :-1].topk(count)
         draw_picture(axes, picture, caption)
-        extent = (0, picture.width, picture.height, 0)
-        axes.imshow(attention.view(side, side), "magma", extent=extent, alpha=0.7)
+        for corners, log_prob in zip(proposals.corners[0, best].tolist(), log_probs, strict=True):
+            opacity = 0.1 + 0.6 * float((log_prob - log_probs[0]).exp())
+            box = picture.to_pixels(corners)
+            draw_boxes(axes, [box], PREDICTED_BOX, alpha=opacity, linewidth=1.2, path_effects=[])
     return figure

@@ -101,7 +101,8 @@ def language_model_labels(study: Study, sizes: pd.DataFrame) -> dict[str, str]:
     depth = int(sizes.loc[sizes["model"] == "language-model-ft", "released_layers"].iloc[0])
     if settings.layers < depth:
         name += f", cut to {settings.layers} of {depth} layers"
-    trained = f"FT of the last {settings.trained_layers}" if settings.trained_layers else "FT"
+    layers = settings.trained_layers
+    trained = f"FT of the last {layers} layers" if layers else "FT"
     return {
         "language-model": name,
         "language-model-ft": f"{name} ({trained})",

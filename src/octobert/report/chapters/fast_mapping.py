@@ -11,6 +11,7 @@ from octobert.metrics.formatting import format_score, interval_row
 from octobert.metrics.intervals import estimate
 from octobert.pipeline.study import Study
 from octobert.report.figures import BLACK, COLOURS, LABELS, draw_curve
+from octobert.report.tables import summarise
 
 UNSEEN, FORGETTING = "unseen_log_g_ppl_all", "log_forgetting"
 CHAPTER_5 = "The paper's fine-tuning, as tuned in chapter 5"
@@ -125,3 +126,19 @@ def draw_trade_off(
     right.set_title("The output-embedding methods, by number of shots")
     figure.legend(*left.get_legend_handles_labels(), loc="outside lower center", ncols=2)
     return figure
+
+
+def comprehension_tables(study: Study, trials: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return the scores of each condition in which taught words were looked for, and their text."""
+    headings = {
+        "image_of_4": "Right image of 4 ↑",
+        "word_of_3": "Right word of 3 ↑",
+        "box": "Right box ↑",
+        "present_boxed": "Present objects with a box ↑",
+        "absent_boxed": "Absent objects with a box ↓",
+    }
+    scores = summarise(trials, ["model", "shots", "images"], list(headings)).drop(columns="seeds")
+    text = pd.DataFrame({"Shots": scores["shots"], "Their images": scores["images"]})
+    for column, heading in headings.items():
+        text[heading] = scores.apply(format_score, axis=1, metric=column)
+    return scores.assign(source=study.profile.name), text

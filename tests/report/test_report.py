@@ -144,7 +144,7 @@ def test_a_comparison_names_its_seeds_and_uses_only_those_of_both(monkeypatch):
 def test_the_terminal_s_table_fits_and_tells_long_names_apart():
     lines = in_brief(ROOT / "figures" / "flickr-cpu" / "table_1.csv").splitlines()
     assert max(map(len, lines)) <= 100
-    for ending in ("of the last 4)", "our vocabulary"):
+    for ending in ("last 4 layers)", "our vocabulary"):
         assert sum(ending in line for line in lines) == 2  # seen and unseen
 
 

@@ -1,4 +1,4 @@
-"""What one English noun in a caption tells us about the other things in its image.
+"""What one English noun in a caption tells us about the other objects in its image.
 
 Captions leave most of an image unsaid. A photograph of "a man" also shows "a person", and probably
 "a shirt". The presence head needs to know this, or it learns what people mention and not what they

@@ -115,7 +115,7 @@ training:
   text_warmup: 0.01
   weight_decay: 1.0e-4
   clip: 5                   # the largest gradient norm
-  precision: auto           # bfloat16 on GPUs that have it, float16 on others, float32 on a CPU
+  precision: auto           # bfloat16 where the hardware has it; else float16 (GPU) or float32 (CPU)
 
 runtime:                    # a run resumes across changes to these
   device: auto              # or cpu, cuda

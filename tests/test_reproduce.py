@@ -11,7 +11,7 @@ from lxml import html
 
 from octobert import Study, reproduce
 from octobert.cli import main
-from octobert.pipeline.execution import execute
+from octobert.pipeline.execution import Kernel, execute
 from octobert.report.publishing import publish_results
 
 WRITES = """
@@ -104,3 +104,20 @@ def test_a_stopped_notebook_gets_the_time_to_save(tmp_path):
     with pytest.raises(KeyboardInterrupt):
         execute(notebook, tmp_path / "executed.ipynb", Study("smoke", out=tmp_path))
     assert (tmp_path / "state").read_text() == "saved"
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_notebooks_that_share_a_kernel_share_no_variable_and_no_history(tmp_path):
+    report = (
+        "import os; print(os.getpid(), 'secret' in dir(), len(In), os.environ['OMP_NUM_THREADS'])"
+    )
+    write_notebook(notebook := tmp_path / "any.ipynb", f"{report}\nsecret = 1")
+    study, printed = Study("smoke", out=tmp_path), []
+    with Kernel(threads=3) as kernel:
+        for _ in range(2):
+            execute(notebook, tmp_path / "executed.ipynb", study, kernel)
+            last = nbformat.read(tmp_path / "executed.ipynb", 4).cells[-1]
+            printed.append([*last.outputs[0].text.split(), last.execution_count])
+    assert printed[0] == printed[1]
+    assert printed[0][1:] == ["False", "4", "3", 3]
+    assert not kernel.manager.has_kernel

@@ -322,8 +322,9 @@ def _check_vocabulary(model: "Model", examples: Sequence[Cloze], benchmark: str)
 
 def _features(model: "Model", examples: Sequence[Cloze], folder: Path) -> "FeatureCache | None":
     from octobert.baselines.detector import cache_for
+    from octobert.core.precision import feature_precision
 
-    features = cache_for(folder, model.settings)
+    features = cache_for(folder, model.settings, feature_precision("auto", model.device))
     if features and model.settings.sees:
         features.fill((example.picture for example in examples), model.device)
     return features

@@ -14,7 +14,9 @@ from octobert.checkpoints.architectures import build_model, registered_code
 from octobert.checkpoints.loading import load_model, save_model, tensors_hash
 from octobert.core.cache import CacheKey
 from octobert.core.code_hash import package_code
+from octobert.core.devices import choose_device
 from octobert.core.errors import InputError
+from octobert.core.precision import feature_precision, name_of, training_precision
 from octobert.core.settings import Profile
 from octobert.core.storage import command_output, expand_path
 from octobert.data.held_out import (
@@ -117,9 +119,12 @@ def finetune(
         "the corpus": data,
     }
     code = package_code(*TRAINING_CODE, "finetune.py") | registered_code(model.settings)
+    device, precision = choose_device(profile.runtime.device), profile.training.precision
+    code["the precision"] = name_of(training_precision(precision, device))
     key = CacheKey(inputs, code)
     folder = choose_folder(out / "runs" / str(key), profile.runtime.reuse_old)
-    run, features = Run(folder, folder.name), cache_for(out / "cache", model.settings)
+    run = Run(folder, folder.name)
+    features = cache_for(out / "cache", model.settings, feature_precision(precision, device))
     with command_output(out / MODEL_FILE, "finetune") as scratch:
         if features and model.settings.sees:
             pictures = [c.picture for c in captions] + [t.picture for t in validation + tests]

@@ -153,15 +153,18 @@ def _copy_results(measurement: Measurement, folder: Path) -> None:
     copy_outcome(source, measurement.file_in(folder))
 
 
+def is_fully_recorded(study: Study) -> bool:
+    """Say whether the study's folder holds every planned result, so that nothing has to train."""
+    return all(each.is_stored_in(study.outcomes) for each in planned_measurements(study))
+
+
 def record_side_by_side(study: Study, only: Sequence[str] = ()) -> None:
     """Run `record` in `runtime.jobs` fresh processes, if a CPU has the threads for two or more.
 
     What a process fails to measure is left to the notebook that needs it, which reports the error.
     """
     count = min(study.profile.runtime.jobs, torch.get_num_threads())
-    if count == 1 or study.device.type != "cpu":
-        return
-    if all(measurement.is_stored_in(study.outcomes) for measurement in planned_measurements(study)):
+    if count == 1 or study.device.type != "cpu" or is_fully_recorded(study):
         return
     command = [sys.executable, "-P", "-m", "octobert", "record", f"--out={study.out}"]
     command += [f"--profile={profile_file(study.profile, study.cache)}"]

@@ -7,9 +7,9 @@ import sys
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from functools import partial
 from importlib.metadata import version
 from pathlib import Path
+from queue import SimpleQueue
 from typing import Any
 
 import nbformat
@@ -21,6 +21,7 @@ from octobert.checkpoints.loading import locate_model
 from octobert.core.devices import describe_device
 from octobert.core.errors import InputError, NotRecorded, OctobertError
 from octobert.core.hub import revision_of
+from octobert.core.precision import name_of, training_precision
 from octobert.core.settings import BLOBS
 from octobert.core.storage import INSTALLED, claim_folder, current_commit, lock, write_text
 from octobert.data.readers import norms
@@ -28,12 +29,12 @@ from octobert.data.readers.profiles import map_leaves, without_folder
 from octobert.inputs.backbone import check_backbone
 from octobert.metrics.answers import read_answers
 from octobert.naming.referit import read_referit
-from octobert.pipeline.execution import execute
+from octobert.pipeline.execution import Kernel, execute
 from octobert.pipeline.notebooks import find_notebooks, notebook_key, on_request, place_in_book
 from octobert.pipeline.study import Study
 from octobert.pipeline.variant_run import check_duration
 from octobert.pipeline.variants import BUILT_IN, check_variants
-from octobert.record import record_side_by_side
+from octobert.record import is_fully_recorded, record_side_by_side
 from octobert.report.book import write_report
 from octobert.report.publishing import publish_results
 
@@ -90,19 +91,40 @@ def _run_all(
 ) -> Iterator[tuple[list[Path], list[Path]]]:
     """Execute the notebooks, and yield what `_run` returns for each.
 
-    Notebooks that only read precomputed results run side by side. The others run one at a time, in
-    this thread, so that a signal reaches the one that is training. The chapter on the claims runs
-    last, because it judges all the others.
+    A notebook that may have to train gets a fresh kernel, and runs in this thread so that a signal
+    reaches it. If all results are stored already, a few kernels share the notebooks between them,
+    though with data no more than `runtime.jobs`. The chapter on the claims runs last, because it
+    judges all the others.
     """
-    run = partial(_run, study, only=only)
     last = [path for path in notebooks if "claims" in path.stem]
     first = [path for path in notebooks if path not in last]
-    with ThreadPoolExecutor(min(torch.get_num_threads(), MAX_KERNELS)) as pool:
-        yield from map(run, first) if study.live else pool.map(run, first)
-    yield from map(run, last)
+    count = min(torch.get_num_threads(), len(notebooks), MAX_KERNELS)
+    if study.live:
+        count = min(count, study.profile.runtime.jobs)
+    if study.live and (count == 1 or only or not is_fully_recorded(study)):
+        yield from (_run(study, notebook, only) for notebook in first + last)
+        return
+
+    idle: SimpleQueue[Kernel] = SimpleQueue()
+
+    def run(notebook: Path) -> tuple[list[Path], list[Path]]:
+        kernel = idle.get()
+        try:
+            return _run(study, notebook, only, kernel)
+        finally:
+            idle.put(kernel)
+
+    with ExitStack() as kernels:
+        for _ in range(count):
+            idle.put(kernels.enter_context(Kernel(threads=torch.get_num_threads() // count)))
+        with ThreadPoolExecutor(count) as pool:
+            yield from pool.map(run, first)
+        yield from map(run, last)
 
 
-def _run(study: Study, notebook: Path, only: Sequence[str]) -> tuple[list[Path], list[Path]]:
+def _run(
+    study: Study, notebook: Path, only: Sequence[str], kernel: Kernel | None = None
+) -> tuple[list[Path], list[Path]]:
     """Execute one notebook.
 
     Returns:
@@ -116,7 +138,7 @@ def _run(study: Study, notebook: Path, only: Sequence[str]) -> tuple[list[Path],
     print(f"Running {notebook.name}", file=sys.stderr)
     before, ended = results(), [study.out / "notebooks" / place_in_book(notebook)]
     try:
-        execute(notebook, ended[0], study)
+        execute(notebook, ended[0], study, kernel)
         executed = nbformat.read(ended[0], 4)
         executed.metadata["key"] = _page_key(study, notebook)
         nbformat.write(executed, ended[0])
@@ -189,12 +211,14 @@ def _provenance(study: Study) -> dict[str, Any]:
     names |= {name for name in (*baselines.producers, baselines.localiser) if name}
     data = study.live and study.dataset.corpus.counts() | {"train captions": study.gova.fates}
     hardware = {"device": describe_device(study.device), "gpus": torch.cuda.device_count()}
+    precision = training_precision(profile.training.precision, study.device)
     return {
         "format": 1,
         "commit": current_commit(),
         "recorded": not study.live,
         "settings": map_leaves(profile.model_dump(), without_folder),
         "data": data or None,
+        "precision": name_of(precision) if study.live else None,
         "versions": {"python": platform.python_version()} | {p: version(p) for p in PACKAGES},
         "revisions": {without_folder(name): revision_of(name) for name in sorted(names)},
         "hardware": hardware | {"cores": os.cpu_count()},

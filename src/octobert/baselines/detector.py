@@ -84,7 +84,7 @@ class RegionCache(FeatureCache):
     TASK = "Detecting regions"
 
     def __init__(self, folder: Path, settings: ModelSettings, grids: FeatureCache | None) -> None:
-        super().__init__(folder, settings)
+        super().__init__(folder, settings, grids.precision if grids else torch.float32)
         assert settings.detector is not None
         self.detector, self.grids = settings.detector, grids
         name = self.detector.name
@@ -105,7 +105,7 @@ class RegionCache(FeatureCache):
         )
 
 
-def cache_for(folder: Path, settings: ModelSettings) -> FeatureCache | None:
+def cache_for(folder: Path, settings: ModelSettings, precision: torch.dtype) -> FeatureCache | None:
     """Open the cache that a model reads in place of pixels. Return None if it reads pixels."""
-    grids = FeatureCache(folder, settings) if settings.image.square else None
+    grids = FeatureCache(folder, settings, precision) if settings.image.square else None
     return RegionCache(folder, settings, grids) if settings.detector else grids

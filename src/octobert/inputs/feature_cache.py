@@ -15,6 +15,7 @@ from octobert.core.cache import CacheKey, cached, store
 from octobert.core.code_hash import package_code
 from octobert.core.devices import CPU
 from octobert.core.hub import revision_of
+from octobert.core.precision import computing_in, name_of
 from octobert.core.settings import ModelSettings
 from octobert.data.records import Picture, content_hash
 from octobert.inputs.backbone import Backbone
@@ -35,18 +36,22 @@ class FeatureCache:
     """One float16 file of (rows, columns, channels) features for each image, named by its hash.
 
     Filling the cache can be stopped and resumed. The first grids that are read stay in memory, up
-    to `HELD_BYTES`, so callers must not change them.
+    to `HELD_BYTES`, so callers must not change them. The encoder computes in `precision`, and so
+    does the text encoder whose cache lies beside this one.
     """
 
     TASK = "Computing image features"
     HELD_BYTES = 2**28
 
-    def __init__(self, folder: Path, settings: ModelSettings) -> None:
-        self.settings, self.root = settings, folder
+    def __init__(
+        self, folder: Path, settings: ModelSettings, precision: torch.dtype = torch.float32
+    ) -> None:
+        self.settings, self.root, self.precision = settings, folder, precision
         inputs = {
             "the backbone's settings": settings.backbone,
             "the backbone's revision": revision_of(settings.backbone.name),
             "the image size": settings.image.square,
+            "the precision": name_of(precision),
         }
         self.key = CacheKey(inputs, package_code(*IMAGE_CODE))
         self.folder = folder / f"features-{self.key}"
@@ -87,9 +92,13 @@ class FeatureCache:
     def encoder(self, device: torch.device) -> Callable[[list[Picture]], Tensor]:
         """Load the backbone, and return a function that computes some images' features."""
         backbone, image = Backbone(self.settings.backbone).to(device), self.settings.image
-        return lambda chunk: backbone(
-            torch.stack([read_pixels(p, whole_view(p, image)) for p in chunk]).to(device)
-        )
+
+        def encode(pictures: list[Picture]) -> Tensor:
+            pixels = torch.stack([read_pixels(p, whole_view(p, image)) for p in pictures])
+            with computing_in(self.precision, device):
+                return backbone(pixels.to(device))
+
+        return encode
 
     @cached_property
     def _on_cpu(self) -> Callable[[list[Picture]], Tensor]:

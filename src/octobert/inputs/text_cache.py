@@ -18,6 +18,7 @@ from octobert.core.cache import CacheKey
 from octobert.core.code_hash import package_code
 from octobert.core.devices import CPU
 from octobert.core.hub import load_transformer, revision_of
+from octobert.core.precision import computing_in, name_of
 from octobert.core.settings import TextSettings
 from octobert.core.storage import lock
 from octobert.inputs.batches import Batch
@@ -37,16 +38,22 @@ class TextCache:
     BATCH_TOKENS = 1024  # in one forward pass
     SHARD_BYTES = 2**26
 
-    def __init__(self, folder: Path, settings: TextSettings, device: torch.device = CPU) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        settings: TextSettings,
+        device: torch.device = CPU,
+        precision: torch.dtype = torch.float32,
+    ) -> None:
         inputs = {
             "the text encoder": (settings.name, settings.layers),
             "the text encoder's revision": revision_of(settings.name),
-            "the precision": "bfloat16" if device.type == "cpu" and has_bfloat16() else "float32",
+            "the precision": name_of(precision),
         }
         code = package_code("inputs/text_cache.py", "inputs/shard_store.py", "core/hub.py")
         self.key = CacheKey(inputs, code)
         self.folder, self.settings, self.device = folder / f"text-{self.key}", settings, device
-        self.store = _store_in(self.folder)
+        self.store, self.precision = _store_in(self.folder), precision
 
     def add_to(self, batch: Batch) -> Batch:
         """Return the batch with its `text_states`, computing any that are missing."""
@@ -78,8 +85,10 @@ class TextCache:
         """Encode some inputs, and write a shard whenever enough states have gathered."""
         shard: dict[str, NDArray[np.float16]] = {}
         for batch in tqdm(self._batches(inputs), self.TASK, leave=False, delay=3):
-            roberta = _roberta(self.settings.name, self.settings.layers, self.device)
-            with torch.autocast("cpu", enabled=has_bfloat16()):
+            roberta = _roberta(
+                self.settings.name, self.settings.layers, self.device, self.precision
+            )
+            with computing_in(self.precision, self.device):
                 states = roberta(torch.from_numpy(batch).to(self.device)).last_hidden_state
             shard.update(zip(map(_name_of, batch), states.half().cpu().numpy(), strict=True))
             if sum(state.nbytes for state in shard.values()) >= self.SHARD_BYTES:
@@ -110,18 +119,11 @@ def _store_in(folder: Path) -> ShardStore:
     return ShardStore(folder)
 
 
-def has_bfloat16() -> bool:
-    """Say whether this processor has bfloat16 instructions, which halve RoBERTa's time."""
-    known = hasattr(torch.cpu, "get_capabilities")  # not in torch 2.11
-    return known and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
-
-
 @lru_cache(maxsize=1)
-def _roberta(name: str, layers: int, device: torch.device) -> Any:
+def _roberta(name: str, layers: int, device: torch.device, precision: torch.dtype) -> Any:
     with torch.random.fork_rng([]):  # a cold cache must not change a run's random numbers
         roberta = load_transformer(name, True, layers, add_pooling_layer=False).eval().to(device)
-    if device.type == "cpu" and has_bfloat16():  # or autocast would convert them at every call
-        for module in roberta.modules():
-            if isinstance(module, torch.nn.Linear):
-                module.bfloat16()
+    for module in roberta.modules():
+        if isinstance(module, torch.nn.Linear):
+            module.to(precision)  # or autocast would convert its weights at every call
     return roberta

@@ -55,7 +55,7 @@ def text_cache(model: Model, features: FeatureCache | None) -> TextCache | None:
     """Open the cache of a frozen text encoder's states, which lies beside the images' features."""
     if features is None or not model.settings.text.cacheable:
         return None
-    return TextCache(features.root, model.settings.text, model.device)
+    return TextCache(features.root, model.settings.text, model.device, features.precision)
 
 
 @torch.no_grad()

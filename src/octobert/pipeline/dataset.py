@@ -13,6 +13,7 @@ from torch import Tensor
 from octobert.baselines.detector import cache_for
 from octobert.core.devices import choose_device
 from octobert.core.errors import InputError, NotRecorded
+from octobert.core.precision import feature_precision
 from octobert.core.settings import ModelSettings, Profile
 from octobert.core.storage import fingerprint, lock
 from octobert.data.benchmarks import matching_benchmark
@@ -92,10 +93,12 @@ class Dataset:
     def features(self, model: ModelSettings, pictures: Iterable[Picture]) -> FeatureCache | None:
         """Return the cache that a model reads in place of pixels, filled for some pictures."""
         encoder, runtime = (model.backbone, model.image, model.detector), self.profile.runtime
-        cache = self._features.setdefault(encoder, cache_for(self.cache, model))
+        device = choose_device(runtime.device)
+        precision = feature_precision(self.profile.training.precision, device)
+        cache = self._features.setdefault(encoder, cache_for(self.cache, model, precision))
         if cache and model.sees:
             with lock(self.cache / "locks" / cache.folder.name):
-                cache.fill(pictures, choose_device(runtime.device), runtime.micro_batch)
+                cache.fill(pictures, device, runtime.micro_batch)
         return cache
 
     @cached_property

@@ -1,11 +1,12 @@
-"""Executing one notebook through papermill, in a kernel that gets the time to save if stopped."""
+"""Executing notebooks through papermill, in a kernel that gets the time to save if stopped."""
 
 import os
 import signal
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 from tempfile import TemporaryDirectory, gettempdir
-from typing import Any
+from typing import Any, Self
 
 import papermill
 from jupyter_client import AsyncKernelManager, LocalProvisioner
@@ -21,7 +22,68 @@ from octobert.training.distributed import stop_requests, stop_resumably
 WINDOWS = sys.platform == "win32"
 
 
-def execute(notebook: Path, target: Path, study: Study) -> None:
+class Kernel:
+    """A Python process that runs notebooks one after another, and so imports torch only once.
+
+    Each notebook starts with none of the variables of the one before. `threads` limits the number
+    that torch and NumPy use.
+    """
+
+    def __init__(self, threads: int | None = None) -> None:
+        self.variables = {"OMP_NUM_THREADS": str(threads)} if threads else {}
+
+    def __enter__(self) -> Self:
+        long = len(os.fsencode(gettempdir())) > 70 and not WINDOWS  # sockets allow 103 bytes
+        self.private = TemporaryDirectory(dir="/tmp" if long else None)
+        # The kernel listens there, and on no TCP port, if the system has such sockets.
+        transport, ip = ("tcp", "127.0.0.1") if WINDOWS else ("ipc", f"{self.private.name}/kernel")
+        specs = KernelSpecManager(kernel_dirs=[])  # this Python, whatever else is called python3
+        self.manager = AsyncKernelManager(transport=transport, ip=ip, kernel_spec_manager=specs)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self.private:
+            if self.manager.has_kernel:
+                run_sync(self.manager.shutdown_kernel)(now=True)
+
+    def run(self, notebook: Path, target: Path, parameters: dict[str, Any]) -> None:
+        """Run papermill so that Ctrl-C and SIGTERM interrupt the cell. It would kill the kernel."""
+        # papermill passes both paths through str.format.
+        paths = (str(path).replace("{", "{{").replace("}", "}}") for path in (notebook, target))
+        with stop_requests(self.interrupt) as stopped:
+            try:
+                self._prepare()
+                papermill.execute_notebook(
+                    *paths,
+                    parameters,
+                    request_save_on_cell_execute=False,
+                    progress_bar=False,
+                    stderr_file=sys.stderr,
+                    km=self.manager,
+                )
+            finally:
+                if stopped.is_set():
+                    stop_resumably()
+
+    def interrupt(self) -> None:
+        provisioner = self.manager.provisioner
+        if WINDOWS and self.manager.has_kernel:
+            run_sync(self.manager.interrupt_kernel)()
+        elif isinstance(provisioner, LocalProvisioner) and provisioner.pgid:
+            os.killpg(provisioner.pgid, signal.SIGINT)
+
+    def _prepare(self) -> None:
+        """Start the process, or clear the variables and the history of the last notebook."""
+        if not run_sync(self.manager.is_alive)():
+            run_sync(self.manager.start_kernel)(env=os.environ | self.variables)
+            return
+        client = self.manager.blocking_client()
+        client.start_channels(iopub=False, stdin=False, hb=False, control=False)
+        client.execute("get_ipython().reset()", silent=True, reply=True)
+        client.stop_channels()
+
+
+def execute(notebook: Path, target: Path, study: Study, kernel: Kernel | None = None) -> None:
     """Run a notebook on a study, and write it with its outputs to `target`."""
     parameters = {
         "profile": str(profile_file(study.profile, study.cache)),
@@ -30,7 +92,8 @@ def execute(notebook: Path, target: Path, study: Study) -> None:
     }
     target.parent.mkdir(parents=True, exist_ok=True)
     try:
-        _run_in_kernel(notebook, target, parameters)
+        with nullcontext(kernel) if kernel else Kernel() as running:
+            running.run(notebook, target, parameters)
     except papermill.PapermillExecutionError as error:
         if error.ename == NotRecorded.__name__:
             raise NotRecorded(error.evalue) from error
@@ -45,32 +108,3 @@ def execute(notebook: Path, target: Path, study: Study) -> None:
         raise OctobertError(
             f"{notebook.name} was stopped or ran out of memory. The same command resumes."
         ) from error
-
-
-def _run_in_kernel(notebook: Path, target: Path, parameters: dict[str, Any]) -> None:
-    """Run papermill so that Ctrl-C and SIGTERM interrupt the cell. It would kill the kernel."""
-    # papermill passes both paths through str.format.
-    paths = (str(path).replace("{", "{{").replace("}", "}}") for path in (notebook, target))
-
-    def interrupt() -> None:
-        if WINDOWS:
-            run_sync(kernel.interrupt_kernel)()
-        elif isinstance(kernel.provisioner, LocalProvisioner) and kernel.provisioner.pgid:
-            os.killpg(kernel.provisioner.pgid, signal.SIGINT)
-
-    long = len(os.fsencode(gettempdir())) > 70 and not WINDOWS  # sockets allow 103 bytes
-    with TemporaryDirectory(dir="/tmp" if long else None) as private:
-        # The kernel listens there, and on no TCP port, if the system has such sockets.
-        transport, ip = ("tcp", "127.0.0.1") if WINDOWS else ("ipc", f"{private}/kernel")
-        specs = KernelSpecManager(kernel_dirs=[])  # this Python, whatever else is called python3
-        kernel = AsyncKernelManager(transport=transport, ip=ip, kernel_spec_manager=specs)
-        with stop_requests(interrupt) as stopped:
-            try:
-                papermill.execute_notebook(
-                    *paths, parameters, progress_bar=False, stderr_file=sys.stderr, km=kernel
-                )
-            finally:
-                if kernel.has_kernel:
-                    run_sync(kernel.shutdown_kernel)(now=True)
-                if stopped.is_set():
-                    stop_resumably()

@@ -12,15 +12,14 @@ import pandas as pd
 
 from octobert.core.code_hash import CodeHashes, source_hash, user_code
 from octobert.core.settings import Profile, Settings
-from octobert.core.storage import PACKAGE, ROOT, read_text, validated
-from octobert.data.readers.profiles import parse_yaml
+from octobert.core.storage import PACKAGE, read_text, validated
+from octobert.data.readers.profiles import EXPERIMENTS_FILE, parse_yaml
 from octobert.pipeline.variants import compute_expressions, seeds_of
 
 if TYPE_CHECKING:
     from octobert.pipeline.study import Study
 
 ExperimentFunction = Callable[["Study", str], pd.DataFrame]
-EXPERIMENTS_FILE = ROOT / "params" / "experiments.yml"
 ALL_SETTINGS = (
     "checkpoint model training experiments baselines few_shot predictors naming fast_mapping"
 )

@@ -14,6 +14,7 @@ from octobert.core.code_hash import package_code
 from octobert.core.devices import describe_device
 from octobert.core.hub import revision_of
 from octobert.core.plugins import plugin_code
+from octobert.core.precision import name_of, training_precision
 from octobert.core.settings import Profile
 from octobert.core.storage import current_commit, fingerprint, lock
 from octobert.data.readers.profiles import map_leaves, without_folder
@@ -88,8 +89,14 @@ class Measurement:
         }
         code = package_code(*MEASURING_CODE) | self.experiment.code
         code["the code behind its training runs"] = fingerprint([run.code_hash for run in runs])
+        code["the precision"] = self.precision
         code["the option --reuse-old"] = str(study.profile.runtime.reuse_old)
         return CacheKey(inputs, code | plugin_code(study.profile.plugins))
+
+    @property
+    def precision(self) -> str:
+        """The precision in which the study trains on this machine."""
+        return name_of(training_precision(self.study.profile.training.precision, self.study.device))
 
     @property
     def weights(self) -> str | None:
@@ -155,6 +162,7 @@ class Measurement:
             key=str(self.key),
             commit=current_commit(),
             processor=describe_device(self.study.device),
+            precision=self.precision,
             seconds=round(time.monotonic() - started),
         )
         write_outcome(self.file_in(self.study.outcomes), table, origin)

@@ -28,6 +28,14 @@ from octobert.pipeline.measurement import Measurement
 from octobert.pipeline.variant_run import VariantRun, check_duration
 from octobert.pipeline.variants import check_variants, seeds_of, variant_profile, variant_settings
 
+# The settings that decide a study's splits, tokens and cached features.
+DATASET_SETTINGS: dict[str, Any] = {
+    "world": True,
+    "gova": True,
+    "model": {"text", "vocabulary", "positions"},
+    "training": {"precision"},
+}
+
 
 class Study:
     """A profile together with its data, and the folder that receives everything it makes.
@@ -81,8 +89,10 @@ class Study:
         study = copy.copy(self)
         study.profile = self.profile.changed(overrides)
         study.device = choose_device(study.profile.runtime.device)
-        data = {"world": True, "gova": True, "model": {"text", "vocabulary", "positions"}}
-        if study.profile.model_dump(include=data) != self.profile.model_dump(include=data):  # type: ignore[arg-type]
+        before, after = (
+            each.profile.model_dump(include=DATASET_SETTINGS) for each in (self, study)
+        )
+        if before != after:
             study.dataset = Dataset(study.profile, self.data, self.cache)
         return study
 

@@ -19,6 +19,7 @@ from octobert.core.devices import choose_device
 from octobert.core.errors import InputError, TrainingError
 from octobert.core.hub import revision_of
 from octobert.core.plugins import plugin_code
+from octobert.core.precision import name_of, training_precision
 from octobert.core.settings import ModelSettings, Profile
 from octobert.core.storage import atomic, fingerprint
 from octobert.data.readers.profiles import profile_file
@@ -85,7 +86,9 @@ class VariantRun(Run):
         }
         self._code = package_code(*TRAINING_CODE) | plugin_code(base.plugins)
         self._code |= registered_code(model)
-        # The next two are kept out of the inputs, so that --reuse-old overlooks them.
+        # The next three are kept out of the inputs, so that --reuse-old overlooks them.
+        device = choose_device(self.profile.runtime.device)
+        self._code["the precision"] = name_of(training_precision(training.precision, device))
         self._code["a setting's default value"] = weight_settings(self.profile, defaults=True)
         if training.rounds > 1:
             self._code["the validation examples"] = clozes_key(dataset.gova.validation)

@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from octobert.core.cache import fetch, store
-from octobert.core.storage import fingerprint
+from octobert.core.storage import fingerprint, lock
 from octobert.metrics.formatting import HEADINGS, format_score
 from octobert.pipeline.notebooks import notebook_key
 from octobert.pipeline.study import Study
@@ -60,8 +60,13 @@ def save_table_1(study: Study, notebook: str, rows: pd.DataFrame) -> pd.DataFram
     """
     folder = study.cache / f"table-1-{fingerprint(study.profile.seeds or study.profile.seed)}"
     files = {number: folder / f"{notebook_key(study, number)}.json" for number in ("03", "04")}
-    store(files[notebook], rows.to_dict("list"))
-    ours = pd.concat(map(pd.DataFrame, filter(None, map(fetch, files.values()))))
+    with lock(study.cache / "table-1.lock"):  # the two notebooks may run side by side
+        store(files[notebook], rows.to_dict("list"))
+        ours = pd.concat(map(pd.DataFrame, filter(None, map(fetch, files.values()))))
+        return _save_with_published_rows(study, ours)
+
+
+def _save_with_published_rows(study: Study, ours: pd.DataFrame) -> pd.DataFrame:
     paper = published("table_1")
     paper["label"] = paper["model"].map(LABELS)
     paper.loc[paper["model"].isin(["octobert", "without-g-ft"]), "steps"] = PUBLISHED_STEPS

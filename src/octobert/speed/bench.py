@@ -14,6 +14,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from octobert.core.devices import describe_device
 from octobert.core.errors import InputError
+from octobert.core.precision import name_of
 from octobert.core.settings import Profile
 from octobert.data.readers.corpus import read_corpus, source_of
 from octobert.data.readers.profiles import load_profile
@@ -66,7 +67,8 @@ def bench(
             "data": source_of(Path(data) if data else None),
             "device": describe_device(device),
             "threads": torch.get_num_threads(),
-            "precision": str(trainer.dtype).removeprefix("torch."),
+            "precision": name_of(trainer.dtype),
+            "plain_precision": name_of(setups["plain"].trainer.dtype),
             "captions": count,
             "plain_captions_per_s": speeds["plain"],
             "tuned_captions_per_s": speeds["tuned"],

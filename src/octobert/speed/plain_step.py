@@ -1,11 +1,12 @@
 """The plain step that `bench` compares ours with: our model, trained as the authors train theirs.
 
-It differs from our step in four ways:
+It differs from our step in these ways:
 
 - Batches are random, and are padded to their largest image.
 - The backbone runs once for each caption, and not once for each image.
 - The language-modelling head scores every position, and not only the masked ones.
 - The optimiser is not fused, so it updates its tensors one by one.
+- On a CPU it computes in float32, even if the processor has bfloat16 instructions.
 """
 
 import torch
@@ -51,7 +52,9 @@ class PlainOctoBERT(OctoBERT):
 
 class PlainTrainer(Trainer):
     def __init__(self, model: Model, profile: Profile, group: ProcessGroup) -> None:
-        super().__init__(model, profile.changed({"runtime.compile": False}), group)
+        precision = "float32" if group.device.type == "cpu" else profile.training.precision
+        changes = {"runtime.compile": False, "training.precision": precision}
+        super().__init__(model, profile.changed(changes), group)
         stop_padding_shapes(self)
         self.optimisers = build_optimisers(model, profile.training, fused=False)
 

@@ -175,7 +175,7 @@ class BatchLoader:
         text = self.profile.model.text
         if self.features is None or not (text.cacheable and self.settings.mask_patterns):
             return None
-        return TextCache(self.features.root, text, device)
+        return TextCache(self.features.root, text, device, self.features.precision)
 
     def mask(self, example: Example, turn: int, rng: np.random.Generator) -> Masked:
         """Mask a caption as this run does: with its fixed pattern `turn`, or else at random."""

@@ -13,13 +13,13 @@ from octobert.model.base import Model
 from octobert.model.octobert import OctoBERT
 
 
-def orthogonalise(matrices: Tensor) -> Tensor:
+def orthogonalise(matrices: Tensor, precision: torch.dtype = torch.float32) -> Tensor:
     """Push the singular values of (batch, rows ≤ columns) matrices towards 1 (Newton-Schulz)."""
-    x = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-7)
+    x = (matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-7)).to(precision)
     for _ in range(5):
         gram = x @ x.mT
         x = x.baddbmm(gram.baddbmm(gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
-    return x
+    return x.to(matrices.dtype)
 
 
 class Muon(Optimizer):
@@ -29,16 +29,24 @@ class Muon(Optimizer):
     matrix whose gradient is exactly zero, because its loss is switched off, gets weight decay only.
     A matrix with no gradient is skipped, as in torch's optimisers.
 
-    torch's own Muon iterates in bfloat16, which many CPUs can only emulate. The iteration is a
-    quarter of a small model's step, so `processes` that hold the same gradients divide it up.
+    torch's own Muon always iterates in bfloat16, which many CPUs can only emulate. Ours does so
+    only if that is the `precision` of training. The iteration is a quarter of a small model's step,
+    so `processes` that hold the same gradients divide it up.
     """
 
     MOMENTUM = 0.95
     UPDATE_RMS = 0.2  # about the root mean square of an AdamW update
 
-    def __init__(self, matrices: list[Tensor], weight_decay: float, processes: int) -> None:
+    def __init__(
+        self,
+        matrices: list[Tensor],
+        weight_decay: float,
+        processes: int,
+        precision: torch.dtype = torch.float32,
+    ) -> None:
         super().__init__(matrices, {"lr": 0.0, "weight_decay": weight_decay})
         self.processes = processes
+        self.precision = precision if precision == torch.bfloat16 else torch.float32
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
@@ -69,19 +77,23 @@ class Muon(Optimizer):
     def _orthogonalised(self, stacks: list[Tensor]) -> list[Tensor]:
         """Orthogonalise each stack. The processes take turns, and then add up their parts."""
         if self.processes == 1 or not stacks:
-            return [orthogonalise(stack) for stack in stacks]
+            return [orthogonalise(stack, self.precision) for stack in stacks]
         sizes = [stack.numel() for stack in stacks]
         flat = stacks[0].new_zeros(sum(sizes))
         results = [part.view_as(s) for part, s in zip(flat.split(sizes), stacks, strict=True)]
         for turn, (stack, result) in enumerate(zip(stacks, results, strict=True)):
             mine = slice((dist.get_rank() + turn) % self.processes, None, self.processes)
-            result[mine] = orthogonalise(stack[mine])
+            result[mine] = orthogonalise(stack[mine], self.precision)
         dist.all_reduce(flat)
         return results
 
 
 def build_optimisers(
-    model: Model, settings: TrainingSettings, fused: bool = True, processes: int = 1
+    model: Model,
+    settings: TrainingSettings,
+    fused: bool = True,
+    processes: int = 1,
+    precision: torch.dtype = torch.float32,
 ) -> list[Optimizer]:
     """Build AdamW, and if the settings ask for it, Muon for the hidden linear layers' weights."""
     text = [p for p in model.text_encoder.roberta.parameters() if p.requires_grad]
@@ -97,7 +109,7 @@ def build_optimisers(
     groups: list[dict[str, Any]] = [{"params": rest}, {"params": text, "text": True}]
     optimisers: list[Optimizer] = [AdamW(groups, weight_decay=settings.weight_decay, fused=fused)]
     if matrices:
-        optimisers.append(Muon(matrices, settings.weight_decay, processes))
+        optimisers.append(Muon(matrices, settings.weight_decay, processes, precision))
     return optimisers
 
 

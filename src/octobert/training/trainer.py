@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from octobert.core.errors import InputError, TrainingError
+from octobert.core.precision import computing_in, training_precision
 from octobert.core.settings import Profile, TrainingSettings
 from octobert.inputs.batches import Batch
 from octobert.model.base import Model
@@ -23,16 +24,6 @@ from octobert.training.optimisers import build_optimisers, learning_rates
 MAX_OVERFLOWS = 32  # in a row; each halves the loss scale, which starts at 2¹⁶
 
 
-def choose_precision(precision: str, device: torch.device) -> torch.dtype:
-    """Resolve `auto`: float32 on a CPU, and on a GPU bfloat16 if it has it, or else float16."""
-    if precision != "auto":
-        return getattr(torch, precision)
-    if device.type != "cuda":
-        return torch.float32
-    native = torch.cuda.is_bf16_supported(including_emulation=False)
-    return torch.bfloat16 if native else torch.float16
-
-
 class Trainer:
     """A model with its optimisers, mixed precision and gradient accumulation."""
 
@@ -40,9 +31,11 @@ class Trainer:
         self.model, self.settings, self.group = model.to(group.device), profile.training, group
         self.few_shapes = group.device.type == "cuda"
         model.train()
-        self.dtype = choose_precision(self.settings.precision, group.device)
+        self.dtype = training_precision(self.settings.precision, group.device)
         self.scaler = torch.amp.GradScaler(group.device.type, enabled=self.dtype == torch.float16)
-        self.optimisers = build_optimisers(model, self.settings, processes=group.size)
+        self.optimisers = build_optimisers(
+            model, self.settings, processes=group.size, precision=self.dtype
+        )
         self.trainable = [p for p in model.parameters() if p.requires_grad]
         if profile.runtime.compile:
             # The layers share one compiled graph, and the batch's Python lists stay outside it.
@@ -61,8 +54,9 @@ class Trainer:
     def update(self, step: int, batches: list[Batch], counts: Tensor) -> dict[str, Tensor]:
         """Take one step on this process's micro-batches, and return its part of each loss.
 
-        `counts` is `count_targets` of the batch of all processes. The host waits for a GPU only to
-        copy the matcher's costs, and under float16 to check for an overflow.
+        `counts` is `count_targets` of the batch of all processes. The host waits for a GPU to copy
+        the matcher's costs, under float16 to check for an overflow, and in a model with proposals
+        to learn the sizes of its packed tensors.
         """
         # If float16 overflows, the loss scale falls and the same step is tried again.
         for _ in range(MAX_OVERFLOWS):
@@ -87,7 +81,7 @@ class Trainer:
             batch = on_host.to(device)
             batch = batch.padded(self.model.settings.positions) if self.few_shapes else batch
             with self._accumulating(number < len(batches)):
-                with torch.autocast(device.type, self.dtype, enabled=self.dtype != torch.float32):
+                with computing_in(self.dtype, device):
                     output = self.network(batch)
                 named = self.model.losses(output, batch, settings, counts)
                 named["loss"] = weighted_sum(named, settings.weights)

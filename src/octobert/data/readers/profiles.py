@@ -14,6 +14,7 @@ from octobert.core.storage import PHOTOGRAPHS, ROOT, beside, fingerprint, read_t
 from octobert.data.readers.tables import read_word_list
 
 VARIANTS_FILE = ROOT / "params" / "variants.yml"
+EXPERIMENTS_FILE = ROOT / "params" / "experiments.yml"
 WORD_LISTS = {"gova": ("seen", "unseen", "tuning"), "naming": ("names", "hypernyms")}
 
 
@@ -63,7 +64,8 @@ def load_profile(profile: str | Path, overrides: Mapping[str, Any] | None = None
 def _locate(profile: str, folder: Path) -> Path:
     if profile.lower().endswith((".yml", ".yaml")):
         return (folder / Path(profile).expanduser()).resolve()
-    known = {path.stem: path for path in sorted({*ROOT.glob("params/*.yml")} - {VARIANTS_FILE})}
+    files = {*ROOT.glob("params/*.yml")} - {VARIANTS_FILE, EXPERIMENTS_FILE}
+    known = {path.stem: path for path in sorted(files)}
     if profile.lower() not in known:
         raise InputError(f"No profile {profile!r}. Give a .yml file or one of {', '.join(known)}.")
     return known[profile.lower()]

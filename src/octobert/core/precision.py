@@ -1,0 +1,43 @@
+"""Choosing the floating-point type for training, and for the frozen encoders' cached features.
+
+Answers to single questions never use this. They are always computed in float32.
+"""
+
+import torch
+
+
+def has_bfloat16() -> bool:
+    """Say whether this processor has bfloat16 instructions, and torch may use them.
+
+    Other processors emulate bfloat16, which is slower than float32. torch's own variable
+    `ATEN_CPU_CAPABILITY=avx2` makes a processor count as one of those.
+    """
+    if torch.backends.cpu.get_cpu_capability() != "AVX512":
+        return False
+    known = hasattr(torch.cpu, "get_capabilities")  # not in torch 2.11
+    return known and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
+
+def training_precision(setting: str, device: torch.device) -> torch.dtype:
+    """Resolve `training.precision`. `auto` is bfloat16 wherever the hardware has it."""
+    if setting != "auto":
+        return getattr(torch, setting)
+    if device.type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+        return torch.bfloat16 if native else torch.float16
+    return torch.bfloat16 if has_bfloat16() else torch.float32
+
+
+def feature_precision(setting: str, device: torch.device) -> torch.dtype:
+    """Return the precision in which features are cached. A GPU is quick enough in float32."""
+    is_quicker = device.type == "cpu" and has_bfloat16()
+    return torch.bfloat16 if is_quicker and setting in ("auto", "bfloat16") else torch.float32
+
+
+def computing_in(precision: torch.dtype, device: torch.device) -> torch.autocast:
+    """Return a context in which matrix products and convolutions have this precision."""
+    return torch.autocast(device.type, precision, enabled=precision != torch.float32)
+
+
+def name_of(precision: torch.dtype) -> str:
+    return str(precision).removeprefix("torch.")

@@ -1,0 +1,121 @@
+"""Which precision is chosen, and that results of two precisions never stand in for each other."""
+
+import pytest
+import torch
+from conftest import fresh_model
+
+from octobert import Study, load_model
+from octobert.core.devices import CPU
+from octobert.core.precision import feature_precision, has_bfloat16, training_precision
+from octobert.data.readers.trials import sample_photograph
+from octobert.experiments import count_size
+from octobert.inputs import FeatureCache
+from octobert.metrics.evaluation import cloze_batch
+from octobert.metrics.outcomes import origin_of
+from octobert.pipeline.measurement import Measurement
+from octobert.predict import predict
+from octobert.training import ProcessGroup, Trainer
+from octobert.training.optimisers import orthogonalise
+
+AUTO = {"training.precision": "auto"}
+
+
+@pytest.fixture
+def set_processor(monkeypatch):
+    def set_to(bfloat16, capability="AVX512"):
+        monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: capability)
+        capabilities = {"avx512_bf16": bfloat16}
+        monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: capabilities, raising=False)
+
+    return set_to
+
+
+@pytest.mark.parametrize(
+    ("native", "setting", "training", "features"),
+    [
+        (True, "auto", torch.bfloat16, torch.bfloat16),
+        (True, "float32", torch.float32, torch.float32),
+        (False, "auto", torch.float32, torch.float32),
+        (False, "bfloat16", torch.bfloat16, torch.float32),
+    ],
+)
+def test_bfloat16_is_the_default_only_where_it_is_native(
+    set_processor, native, setting, training, features
+):
+    set_processor(native)
+    assert training_precision(setting, CPU) == training
+    assert feature_precision(setting, CPU) == features
+
+
+def test_limiting_torch_to_avx2_switches_bfloat16_off(set_processor):
+    set_processor(True, capability="AVX2")
+    assert not has_bfloat16()
+
+
+def test_a_gpu_reads_the_text_states_that_it_cached_whatever_its_host_has(set_processor):
+    set_processor(True)
+    assert feature_precision("auto", torch.device("cuda")) == torch.float32
+
+
+def test_each_precision_has_runs_and_results_of_its_own(set_processor, new_study):
+    folders, keys = set(), set()
+    for native in (False, True):
+        set_processor(native)
+        study = new_study(AUTO)
+        folders.add(study.run().folder)
+        keys.add(str(Measurement(study, count_size, "octobert", 0).key))
+    assert len(folders) == len(keys) == 2
+
+
+def test_a_result_records_its_precision(new_study):
+    study = new_study({"training": {"steps": 2, "batch_size": 2, "precision": "bfloat16"}})
+    study.measure(count_size, ["octobert"])
+    assert origin_of(study.outcomes / "sizes" / "octobert.0.csv.xz").precision == "bfloat16"
+
+
+def test_a_study_with_another_precision_reads_other_features(set_processor, tmp_path):
+    set_processor(True)
+    quick = Study("smoke", out=tmp_path, overrides=AUTO | {"runtime.device": "cpu"})
+    exact = quick.changed({"training.precision": "float32"})
+    caches = [study.dataset.features(study.profile.model, []) for study in (quick, exact)]
+    assert [cache.precision for cache in caches] == [torch.bfloat16, torch.float32]
+    assert caches[0].folder != caches[1].folder
+
+
+def test_features_in_bfloat16_are_near_those_in_float32(new_study, tmp_path):
+    study = new_study({"model.text.layers": 1})
+    model, examples = fresh_model(study), study.gova.validation[:1]
+    items, shown = study.dataset.tokeniser.clozes(examples), [examples[0].picture]
+    grids, states = [], []
+    for precision in (torch.float32, torch.bfloat16):
+        features = FeatureCache(tmp_path, study.profile.model, precision)
+        batch = cloze_batch(model, items, shown, features)
+        grids.append(batch.images[0].float())
+        states.append(batch.text_states.float())
+    for exact, rounded in (grids, states):
+        assert 0 < (rounded - exact).norm() / exact.norm() < 0.05
+
+
+@pytest.mark.parametrize(
+    ("setting", "iterates_in"), [("bfloat16", torch.bfloat16), ("float16", torch.float32)]
+)
+def test_muon_iterates_in_bfloat16_only_if_training_does(smoke, setting, iterates_in):
+    profile = smoke.profile.changed({"training.precision": setting})
+    _, muon = Trainer(fresh_model(smoke), profile, ProcessGroup(profile.runtime)).optimisers
+    assert muon.precision == iterates_in
+
+
+def test_orthogonalising_in_bfloat16_gives_nearly_the_same_update():
+    torch.manual_seed(0)
+    matrices = torch.randn(3, 16, 32)
+    exact, rounded = orthogonalise(matrices), orthogonalise(matrices, torch.bfloat16)
+    assert rounded.dtype == torch.float32
+    assert 0 < (rounded - exact).norm() / exact.norm() < 0.1
+
+
+def test_an_answer_does_not_depend_on_the_processor(set_processor):
+    model, answers = load_model(), []
+    for native in (False, True):
+        set_processor(native)
+        answers.append(predict(model, sample_photograph(), "A <mask> smiles."))
+    assert answers[0] == answers[1]

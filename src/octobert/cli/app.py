@@ -1,5 +1,7 @@
 """The `octobert` command. Each subcommand wraps one Python call, and loads only what it needs."""
 
+import atexit
+import gc
 import io
 import sys
 from collections.abc import Sequence
@@ -37,6 +39,7 @@ for command in (
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status. `--json` may come before or after the command."""
     arguments = sorted(sys.argv[1:] if argv is None else argv, key=lambda word: word != "--json")
+    atexit.register(gc.freeze)  # or Python spends its last second looking for garbage in torch
     if isinstance(sys.stdout, io.TextIOWrapper):  # its encoding may lack a letter of a caption
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

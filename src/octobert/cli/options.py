@@ -1,6 +1,7 @@
 """The options that several commands share, and the objects that they describe."""
 
 import re
+import gc
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -50,7 +51,11 @@ def overrides_of(
 
 
 def open_model(source: str | None, device: str | None, boxes: Boxes = None) -> Any:
-    from octobert.core.devices import choose_device
+    gc.disable()  # importing torch and transformers makes millions of objects, and little garbage
+    try:
+        from octobert.core.devices import choose_device
 
-    model = octobert.load_model(*filter(None, [source])).to(choose_device(device or "auto"))
+        model = octobert.load_model(*filter(None, [source])).to(choose_device(device or "auto"))
+    finally:
+        gc.enable()
     return model.use_box_rule(boxes) if boxes else model

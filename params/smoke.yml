@@ -18,7 +18,7 @@ model:
   width: 32
   feed_forward: 64
 
-training: {steps: 40, batch_size: 16, precision: float32}  # so that tests agree on every machine
+training: {steps: 40, batch_size: 16}
 
 runtime: {jobs: 1, log_every: 5, validate_every: 20, checkpoint_every: 20}
 

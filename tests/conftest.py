@@ -1,5 +1,10 @@
 import os
+import platform
 from pathlib import Path
+
+# The tests compare numbers closely, so they and their subprocesses use float32 on every processor.
+if platform.machine() in ("x86_64", "AMD64"):
+    os.environ["ATEN_CPU_CAPABILITY"] = "avx2"
 
 import pytest
 import torch

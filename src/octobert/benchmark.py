@@ -97,21 +97,21 @@ def evaluate(
     from octobert.inputs.tokens import Tokeniser
     from octobert.metrics import evaluation
 
-    tests, training = _examples(benchmark, data, limit)
-    examples, tokeniser = [*chain(*tests.values())], Tokeniser(model.settings)
-    if benchmark:
-        _check_vocabulary(model, examples, benchmark)
-        hold_out = load_benchmark(benchmark).hold_out
-        training = hold_out.divide(read_flickr(data).captions)["pre-training"]
-    else:
-        tests = split_by_training(model, examples)
-    texts = [caption.text for caption in training] or [""]
-    ids = tokeniser.tokenizer(texts, add_special_tokens=False).input_ids
-    counts = np.bincount([*chain(*ids)] or [0], minlength=len(tokeniser))
-
     answers: Answers = {}
     controls: dict[str, Answers] = defaultdict(dict)
     with command_output(out, "evaluate") if out else nullcontext() as scratch:
+        tests, training = _examples(benchmark, data, limit)
+        examples, tokeniser = [*chain(*tests.values())], Tokeniser(model.settings)
+        if benchmark:
+            _check_vocabulary(model, examples, benchmark)
+            hold_out = load_benchmark(benchmark).hold_out
+            training = hold_out.divide(read_flickr(data).captions)["pre-training"]
+        else:
+            tests = split_by_training(model, examples)
+        texts = [caption.text for caption in training] or [""]
+        ids = tokeniser.tokenizer(texts, add_special_tokens=False).input_ids
+        counts = np.bincount([*chain(*ids)] or [0], minlength=len(tokeniser))
+
         features = _features(model, examples, _cache_folder(cache, benchmark))
         for split, asked in tests.items():
             words = bool(benchmark) or split == "seen"

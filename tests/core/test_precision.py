@@ -3,8 +3,9 @@
 import pytest
 import torch
 from conftest import fresh_model
+from precision_check import ImitatedInstructions
 
-from octobert import Study, load_model
+from octobert import Lesson, Study, first_pairs, load_model, score, teach
 from octobert.core.devices import CPU
 from octobert.core.precision import feature_precision, has_bfloat16, training_precision
 from octobert.data.readers.trials import sample_photograph
@@ -16,8 +17,6 @@ from octobert.pipeline.measurement import Measurement
 from octobert.predict import predict
 from octobert.training import ProcessGroup, Trainer
 from octobert.training.optimisers import orthogonalise
-
-AUTO = {"training.precision": "auto"}
 
 
 @pytest.fixture
@@ -61,7 +60,7 @@ def test_each_precision_has_runs_and_results_of_its_own(set_processor, new_study
     folders, keys = set(), set()
     for native in (False, True):
         set_processor(native)
-        study = new_study(AUTO)
+        study = new_study()
         folders.add(study.run().folder)
         keys.add(str(Measurement(study, count_size, "octobert", 0).key))
     assert len(folders) == len(keys) == 2
@@ -75,7 +74,7 @@ def test_a_result_records_its_precision(new_study):
 
 def test_a_study_with_another_precision_reads_other_features(set_processor, tmp_path):
     set_processor(True)
-    quick = Study("smoke", out=tmp_path, overrides=AUTO | {"runtime.device": "cpu"})
+    quick = Study("smoke", out=tmp_path, overrides={"runtime.device": "cpu"})
     exact = quick.changed({"training.precision": "float32"})
     caches = [study.dataset.features(study.profile.model, []) for study in (quick, exact)]
     assert [cache.precision for cache in caches] == [torch.bfloat16, torch.float32]
@@ -119,3 +118,16 @@ def test_an_answer_does_not_depend_on_the_processor(set_processor):
         set_processor(native)
         answers.append(predict(model, sample_photograph(), "A <mask> smiles."))
     assert answers[0] == answers[1]
+
+
+def test_a_study_trains_is_evaluated_and_learns_words_in_bfloat16(set_processor, tmp_path):
+    set_processor(True)
+    changes = {"training.steps": 3, "runtime.device": "cpu"}
+    study = Study("smoke", out=tmp_path, overrides=changes)
+    lesson = Lesson(first_pairs(study.gova.shots, study.gova.unseen, 1), 2, 1e-3, 0.5)
+    with ImitatedInstructions():
+        taught = teach(study.model(), lesson, study.profile, study.features)
+        scores = score(study.test(taught, study.gova.seen_tests))
+    assert study.features.precision == torch.bfloat16
+    assert {weight.dtype for weight in taught.parameters()} == {torch.float32}
+    assert 0 < scores["log_ppl"] < 10 and scores["iou_all"] > 0

@@ -1,7 +1,7 @@
 """The options that several commands share, and the objects that they describe."""
 
-import re
 import gc
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
 

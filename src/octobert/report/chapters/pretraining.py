@@ -47,6 +47,7 @@ def practice_run(steps: int) -> tuple[OctoBERT, list[Batch], Profile]:
     changes = {
         "model.text": {"layers": 0, "window": 2},
         "training": {"steps": steps, "optimiser": "adamw", "rate": 1e-3, "mask_patterns": None},
+        "training.precision": "float32",  # as in the chapter's own loop, which is compared with it
         "runtime": {"device": "cpu", "processes": 1},
     }
     profile = load_profile("flickr-cpu").changed(changes)

@@ -83,7 +83,8 @@ def save_table(numbers: pd.DataFrame, text: pd.DataFrame, folder: str | Path, na
     """Write `numbers` as CSV, and `text` as Markdown and LaTeX."""
     folder = Path(folder)
     save_csv(numbers, folder / f"{name}.csv")
-    text = with_method(numbers, text).astype(object).fillna("").map(str).rename(columns=str)
+    text = with_method(numbers, text).astype(object)
+    text = text.map(str).where(text.notna(), "").rename(columns=str)
     markdown = text.map(plain).rename(columns=plain).to_markdown(index=False, disable_numparse=True)
     (folder / f"{name}.md").write_text(markdown + "\n", encoding="utf-8")
     styled = text.style.format(as_latex).format_index(as_latex, axis="columns").hide(axis="index")

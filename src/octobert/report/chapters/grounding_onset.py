@@ -8,28 +8,23 @@ from matplotlib.ticker import PercentFormatter
 from octobert.report.figures import draw_curve
 from octobert.report.tables import score_columns
 
-FAULT = " (optimiser fault)"
 
-
-def onset_table(scores: pd.DataFrame, faulty: bool) -> pd.DataFrame:
-    """Lay out a row for each window. With `faulty`, mark the run whose grounding stops early."""
+def onset_table(scores: pd.DataFrame) -> pd.DataFrame:
+    """Lay out a row for each window of grounding."""
     columns = {}
     for split, own in scores.set_index(["from", "to"]).groupby("split"):
         cells = score_columns(own, "iou_all", "log_ppl")
         columns[f"{str(split).title()} All-IoU ↑"] = cells["All-IoU"]
         columns[f"{str(split).title()} log PPL ↓"] = cells["log PPL"]
     text = pd.DataFrame(columns).sort_values(["to", "from"], ascending=[False, True])
-    windows = [
-        f"{start:.0%} to {end:.0%}{FAULT if faulty and end < 1 else ''}"
-        for start, end in text.index
-    ]
+    windows = [f"{start:.0%} to {end:.0%}" for start, end in text.index]
     return text.set_axis(windows).reset_index(names="Steps with grounding")
 
 
-def draw_onsets(scores: pd.DataFrame, faulty: bool) -> Figure:
+def draw_onsets(scores: pd.DataFrame) -> Figure:
     """Draw All-IoU and log PPL against the fraction of steps that have the grounding losses."""
     scores = scores.assign(amount=scores["to"] - scores["from"])
-    early_label = f"grounded in the first quarter alone{FAULT if faulty else ''}"
+    early_label = "grounded in the first quarter alone"
     figure, grid = plt.subplots(2, 2, figsize=(8, 5), sharex=True)
     for row, (split, own) in zip(grid, scores.groupby("split"), strict=True):
         late, early = own.query("to == 1"), own.query("to < 1")

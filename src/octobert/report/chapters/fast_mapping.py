@@ -98,7 +98,7 @@ def draw_trade_off(
 
     `budgets` has a row for each forgetting budget of the full method.
     """
-    figure, (left, right) = plt.subplots(1, 2, figsize=(10, 4.2), sharey=True)
+    figure, (left, right) = plt.subplots(1, 2, figsize=(10, 4.2))
 
     def draw_point(row: pd.Series, colour: str, marker: str, label: str) -> None:
         x_error, y_error = (
@@ -122,7 +122,8 @@ def draw_trade_off(
 
     left.set(xlabel="forgetting: rise in the seen words' log G-PPL ↓", ylabel="unseen log G-PPL ↓")
     left.set_title(f"Learning against forgetting, with {scores['shots'].max()} shots")
-    right.set(xlabel="shots per word", xticks=scores["shots"].unique(), ylabel="")
+    right.set(xlabel="shots per word", xticks=scores["shots"].unique())
+    right.set_ylabel(left.get_ylabel())
     right.set_title("The output-embedding methods, by number of shots")
     figure.legend(*left.get_legend_handles_labels(), loc="outside lower center", ncols=2)
     return figure

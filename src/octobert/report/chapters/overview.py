@@ -56,7 +56,7 @@ def draw_related_tasks(example: Cloze) -> Figure:
     tasks: dict[str, tuple[str, str, Boxes]] = {
         "Image captioning": ("none", text, []),
         "Referring expression comprehension": (own_phrase, "the box", example.boxes),
-        "Open-vocabulary detection": ("a list of words", "a named box for each", all_boxes),
+        "Open-vocabulary detection": ("a list of words", "the boxes of each word", all_boxes),
         "Phrase grounding": (text, "a box for each phrase", all_boxes),
         "Visual masked language modelling": (prompt, word, []),
         "GOVA": (prompt, f"{word} and its box", example.boxes),

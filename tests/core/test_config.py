@@ -105,3 +105,9 @@ def test_a_title_with_no_header_is_not_taken_for_words(tmp_path):
     (path := tmp_path / "words.txt").write_text("\nMy own list\ndog\n")
     with pytest.raises(InputError, match="words.txt, line 2: 'My own list' is not one word"):
         load_profile("demo", {"gova.seen": str(path)})
+
+
+@pytest.mark.parametrize("name", ["experiments", "variants"])
+def test_the_other_files_of_params_are_not_offered_as_profiles(name):
+    with pytest.raises(InputError, match=r"No profile .* one of demo, finetune, "):
+        load_profile(name)

@@ -71,6 +71,10 @@ def encoders(folder, data):
 def training(folder):
     def predictions(precision):
         study = Study("demo", out=folder, overrides={"training.precision": precision})
+        log = study.train().log()
+        last_quarter = log["loss"].iloc[-len(log) // 4 :].mean()
+        print(f"{precision}: the training loss of the last quarter is {last_quarter:.2f}")
+        print(f"{precision}: validation HR@1 goes {log['val_hr@1'].dropna().round(3).tolist()}")
         return study.test(study.model(), study.gova.validation)
 
     exact = predictions("float32")

@@ -5,17 +5,20 @@ import torch
 from conftest import fresh_model
 from precision_check import ImitatedInstructions
 
-from octobert import Lesson, Study, first_pairs, load_model, score, teach
+from octobert import Lesson, Study, first_pairs, load_model, load_profile, score, teach
 from octobert.core.devices import CPU
 from octobert.core.precision import feature_precision, has_bfloat16, training_precision
 from octobert.data.readers.trials import sample_photograph
 from octobert.experiments import count_size
 from octobert.inputs import FeatureCache
+from octobert.inputs.tokens import Tokeniser
 from octobert.metrics.evaluation import cloze_batch
 from octobert.metrics.outcomes import origin_of
+from octobert.model import count_targets
 from octobert.pipeline.measurement import Measurement
 from octobert.predict import predict
-from octobert.training import ProcessGroup, Trainer
+from octobert.report import sample_captions
+from octobert.training import BatchLoader, ProcessGroup, Trainer
 from octobert.training.optimisers import orthogonalise
 
 
@@ -131,3 +134,30 @@ def test_a_study_trains_is_evaluated_and_learns_words_in_bfloat16(set_processor,
     assert study.features.precision == torch.bfloat16
     assert {weight.dtype for weight in taught.parameters()} == {torch.float32}
     assert 0 < scores["log_ppl"] < 10 and scores["iou_all"] > 0
+
+
+@pytest.mark.parametrize(
+    "variant", ["without-init", "without-o", "detect-and-recognize", "language-model-ft"]
+)
+def test_the_other_architectures_train_in_bfloat16(set_processor, new_study, variant):
+    set_processor(True)
+    study = new_study({"training": {"steps": 4, "batch_size": 4}})
+    with ImitatedInstructions():
+        predictions = study.test(study.model(variant), study.gova.seen_tests[:8])
+    assert 0 < score(predictions)["log_ppl"] < 20
+
+
+def test_the_shipped_model_has_nearly_the_same_loss_in_bfloat16(set_processor, tmp_path):
+    set_processor(True)
+    losses, model = [], load_model()
+    examples = Tokeniser(model.settings).examples(sample_captions())
+    for setting in ("float32", "auto"):
+        changes = {"training": {"precision": setting, "batch_size": 4}, "runtime.device": "cpu"}
+        profile = load_profile("shipped", changes | {"runtime.processes": 1})
+        features = FeatureCache(tmp_path, model.settings, feature_precision(setting, CPU))
+        trainer = Trainer(model.clone(), profile, ProcessGroup(profile.runtime))
+        with ImitatedInstructions():
+            batches = BatchLoader(examples, profile, features)[0]
+            losses.append(trainer.update(0, batches, count_targets(batches))["loss"].item())
+        assert trainer.finite()
+    assert losses[0] != losses[1] == pytest.approx(losses[0], rel=0.05)

@@ -127,6 +127,19 @@ causes:
     few_shot.seen_sample fast_mapping baselines.language_model.name baselines.language_model.layers
     seeds
 
+equal_training:
+  function: evaluate_longer_training
+  models: [octobert-long]
+  reads: *few-shot-settings
+
+brief_few_shot:
+  function: teach_earlier_baselines
+  models: [without-g-ft]
+  reads: >-
+    few_shot.shots few_shot.steps_per_word few_shot.batch_size few_shot.rates few_shot.mask_rates
+    few_shot.seen_sample experiments.fine_tune_shares seeds
+  own_runs: true
+
 one_class:
   function: one_class_learning
   notebook: "05"

@@ -34,6 +34,15 @@ without-g-ft:               # without-g, then fine-tuned with all losses
       snapshots: []
     runtime.validate_every: "{{ experiments.fine_tune_steps // 2 or 1 }}"
 
+octobert-long:              # as many steps as without-g-ft has in all, under one schedule
+  label: OctoBERT, equal training
+  colour: "#0072B2"
+  changes:
+    training:
+      steps: "{{ training.steps
+                 + experiments.fine_tune_steps * 2 ** (experiments.fine_tune_rounds - 1) }}"
+      snapshots: []
+
 other-head:                 # a linear position head in place of a pointer, or the reverse
   label: OctoBERT, other head
   colour: "#0072B2"

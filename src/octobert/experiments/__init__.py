@@ -9,6 +9,11 @@ from octobert.data.readers.norms import (
 )
 from octobert.experiments.acquisition import crossing, sigmoid, tracked_examples
 from octobert.experiments.corpus_counts import corpus_predictors, count_splits
+from octobert.experiments.equal_training import (
+    before_and_after_few_shots,
+    evaluate_longer_training,
+    teach_earlier_baselines,
+)
 from octobert.experiments.fast_mapping import (
     EncodedExamples,
     FiveLearners,

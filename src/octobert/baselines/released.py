@@ -24,6 +24,7 @@ from octobert.core.hub import (
     load_transformer,
     revision_of,
 )
+from octobert.core.precision import fast_float32
 from octobert.data.photographs import open_image
 from octobert.data.records import GAP, Cloze, clozes_key
 from octobert.metrics.evaluation import most_probable, prediction_for, spellings, word_outcome
@@ -267,6 +268,7 @@ def kind_of(name: str, role: str) -> type[Released]:
 
 
 @torch.no_grad()
+@fast_float32()
 def ask_released(
     name: str, role: str, tests: Sequence[Cloze], cache: Path, device: torch.device
 ) -> list[Prediction]:

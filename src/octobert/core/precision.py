@@ -3,6 +3,10 @@
 Answers to single questions never use this. They are always computed in float32.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+
 import torch
 
 
@@ -37,6 +41,35 @@ def feature_precision(setting: str, device: torch.device) -> torch.dtype:
 def computing_in(precision: torch.dtype, device: torch.device) -> torch.autocast:
     """Return a context in which matrix products and convolutions have this precision."""
     return torch.autocast(device.type, precision, enabled=precision != torch.float32)
+
+
+@contextmanager
+def fast_float32(enabled: bool = True) -> Iterator[None]:
+    """Let the library oneDNN multiply float32 matrices, which doubles the speed on recent AMD CPUs.
+
+    torch uses oneDNN only when it is allowed to round the matrices to bfloat16. oneDNN does that on
+    some Intel processors, and there this changes nothing. It also serves as a decorator.
+    """
+    with _rounding_allowed(enabled and _onednn_keeps_float32()):
+        yield
+
+
+@cache
+def _onednn_keeps_float32() -> bool:
+    fine = torch.full((128, 128), 1 + 2**-20)  # bfloat16 would round this to 1
+    with _rounding_allowed(True), torch.autocast("cpu", enabled=False):
+        return torch.equal(fine @ torch.eye(128), fine)
+
+
+@contextmanager
+def _rounding_allowed(allowed: bool) -> Iterator[None]:
+    products = torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
+    before = products.fp32_precision
+    products.fp32_precision = "bf16" if allowed else before
+    try:
+        yield
+    finally:
+        products.fp32_precision = before
 
 
 def name_of(precision: torch.dtype) -> str:

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from octobert.core.errors import InputError
+from octobert.core.precision import fast_float32
 from octobert.data.photographs import Photograph
 from octobert.data.readers.trials import Question
 from octobert.data.records import GAP, Box, Cloze, Picture
@@ -101,6 +102,7 @@ class Predictor:
         return with_taught_tokens(visible, phrase.caption.text, self.meanings, self.tokeniser)
 
     @torch.no_grad()
+    @fast_float32()
     def run(self, items: Sequence[Masked], reuse: bool = True) -> Output:
         """Run the model on some versions of one caption, unless it has just done so."""
         model, picture = self.model, items[0].example.picture
@@ -121,6 +123,7 @@ class Predictor:
         return output
 
     @torch.no_grad()
+    @fast_float32()
     def features(self, picture: Picture) -> Tensor:
         """Return the frozen image backbone's (rows, columns, channels) features."""
         model: Any = self.model

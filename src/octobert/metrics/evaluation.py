@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
 from octobert.core.errors import InputError
+from octobert.core.precision import fast_float32
 from octobert.data.records import GAP, Box, Cloze, Picture
 from octobert.inputs.batches import Batch, collate
 from octobert.inputs.feature_cache import FeatureCache
@@ -59,6 +60,7 @@ def text_cache(model: Model, features: FeatureCache | None) -> TextCache | None:
 
 
 @torch.no_grad()
+@fast_float32()
 def run_model(model: Model, batch: Batch) -> Output:
     """Run the model in evaluation mode, and move its output to the host."""
     was_training = model.training

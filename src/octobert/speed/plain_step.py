@@ -6,7 +6,7 @@ It differs from our step in these ways:
 - The backbone runs once for each caption, and not once for each image.
 - The language-modelling head scores every position, and not only the masked ones.
 - The optimiser is not fused, so it updates its tensors one by one.
-- On a CPU it computes in float32, even if the processor has bfloat16 instructions.
+- On a CPU it computes in float32 with torch's default routines, even if there are faster ones.
 """
 
 import torch
@@ -51,6 +51,8 @@ class PlainOctoBERT(OctoBERT):
 
 
 class PlainTrainer(Trainer):
+    uses_onednn = False
+
     def __init__(self, model: Model, profile: Profile, group: ProcessGroup) -> None:
         precision = "float32" if group.device.type == "cpu" else profile.training.precision
         changes = {"runtime.compile": False, "training.precision": precision}

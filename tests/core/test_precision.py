@@ -7,7 +7,12 @@ from precision_check import ImitatedInstructions
 
 from octobert import Lesson, Study, first_pairs, load_model, load_profile, score, teach
 from octobert.core.devices import CPU
-from octobert.core.precision import feature_precision, has_bfloat16, training_precision
+from octobert.core.precision import (
+    fast_float32,
+    feature_precision,
+    has_bfloat16,
+    training_precision,
+)
 from octobert.data.readers.trials import sample_photograph
 from octobert.experiments import count_size
 from octobert.inputs import FeatureCache
@@ -57,6 +62,24 @@ def test_limiting_torch_to_avx2_switches_bfloat16_off(set_processor):
 def test_a_gpu_reads_the_text_states_that_it_cached_whatever_its_host_has(set_processor):
     set_processor(True)
     assert feature_precision("auto", torch.device("cuda")) == torch.float32
+
+
+@pytest.mark.parametrize("rows", [1, 12, 1000])
+def test_fast_products_keep_the_precision_of_float32(rows):
+    torch.manual_seed(0)
+    left, right = torch.randn(rows, 384), torch.randn(384, 512)
+    with fast_float32():
+        product = left @ right
+    # In bfloat16, the largest error would be about 0.2.
+    assert (product - left.double() @ right.double()).abs().max() < 1e-3
+
+
+def test_fast_products_leave_torch_as_they_found_it():
+    before = torch.backends.mkldnn.matmul.fp32_precision
+    with pytest.raises(ZeroDivisionError), fast_float32():
+        raise ZeroDivisionError
+    assert torch.backends.mkldnn.matmul.fp32_precision == before
+    assert torch.get_float32_matmul_precision() == "highest"
 
 
 def test_each_precision_has_runs_and_results_of_its_own(set_processor, new_study):

@@ -16,10 +16,12 @@ def has_bfloat16() -> bool:
     Other processors emulate bfloat16, which is slower than float32. torch's own variable
     `ATEN_CPU_CAPABILITY=avx2` makes a processor count as one of those.
     """
-    if torch.backends.cpu.get_cpu_capability() != "AVX512":
-        return False
+    return torch.backends.cpu.get_cpu_capability() == "AVX512" and _has("avx512_bf16")
+
+
+def _has(instructions: str) -> bool:
     known = hasattr(torch.cpu, "get_capabilities")  # not in torch 2.11
-    return known and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+    return known and bool(torch.cpu.get_capabilities().get(instructions))
 
 
 def training_precision(setting: str, device: torch.device) -> torch.dtype:
@@ -47,8 +49,8 @@ def computing_in(precision: torch.dtype, device: torch.device) -> torch.autocast
 def fast_float32(enabled: bool = True) -> Iterator[None]:
     """Let the library oneDNN multiply float32 matrices, which doubles the speed on recent AMD CPUs.
 
-    torch uses oneDNN only when it is allowed to round the matrices to bfloat16. oneDNN does that on
-    some Intel processors, and there this changes nothing. It also serves as a decorator.
+    torch hands a product to oneDNN only if we allow its inputs to be rounded to bfloat16. We allow
+    that only on processors where oneDNN does not take up the offer. This is also a decorator.
     """
     with _rounding_allowed(enabled and _onednn_keeps_float32()):
         yield
@@ -56,9 +58,11 @@ def fast_float32(enabled: bool = True) -> Iterator[None]:
 
 @cache
 def _onednn_keeps_float32() -> bool:
-    fine = torch.full((128, 128), 1 + 2**-20)  # bfloat16 would round this to 1
+    if not _has("avx512_bf16") or _has("amx_bf16"):  # it would round for Intel's matrix unit, AMX
+        return False
+    fine = torch.full((128, 128), 1 + 2**-20, dtype=torch.float32, device="cpu")
     with _rounding_allowed(True), torch.autocast("cpu", enabled=False):
-        return torch.equal(fine @ torch.eye(128), fine)
+        return torch.equal(fine @ torch.eye(128).to(fine), fine)  # bfloat16 would round it to 1
 
 
 @contextmanager

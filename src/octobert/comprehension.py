@@ -135,8 +135,7 @@ def _nouns(tests: Sequence[Cloze]) -> list[str]:
     """List the tests' words that are mostly tagged as nouns."""
     is_noun = defaultdict(list)
     for test in tests:
-        tags = [word.tag for word in test.caption.words or () if word.start == test.start]
-        is_noun[test.word].append("ADJ" not in tags)
+        is_noun[test.word].append(not test.is_modifier)
     return [word for word, own in is_noun.items() if fmean(own) > 0.5]
 
 

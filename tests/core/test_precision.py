@@ -8,7 +8,7 @@ from precision_check import ImitatedInstructions
 from octobert import Lesson, Study, first_pairs, load_model, load_profile, score, teach
 from octobert.core.devices import CPU
 from octobert.core.precision import (
-    fast_float32,
+    fast_products,
     feature_precision,
     has_bfloat16,
     training_precision,
@@ -68,7 +68,7 @@ def test_a_gpu_reads_the_text_states_that_it_cached_whatever_its_host_has(set_pr
 def test_fast_products_keep_the_precision_of_float32(rows):
     torch.manual_seed(0)
     left, right = torch.randn(rows, 384), torch.randn(384, 512)
-    with fast_float32():
+    with fast_products(CPU):
         product = left @ right
     # In bfloat16, the largest error would be about 0.2.
     assert (product - left.double() @ right.double()).abs().max() < 1e-3
@@ -76,10 +76,15 @@ def test_fast_products_keep_the_precision_of_float32(rows):
 
 def test_fast_products_leave_torch_as_they_found_it():
     before = torch.backends.mkldnn.matmul.fp32_precision
-    with pytest.raises(ZeroDivisionError), fast_float32():
+    with pytest.raises(ZeroDivisionError), fast_products(CPU):
         raise ZeroDivisionError
     assert torch.backends.mkldnn.matmul.fp32_precision == before
     assert torch.get_float32_matmul_precision() == "highest"
+
+
+def test_a_gpu_keeps_its_fused_attention():
+    with fast_products(torch.device("cuda")):
+        assert torch.backends.cuda.flash_sdp_enabled()
 
 
 def test_each_precision_has_runs_and_results_of_its_own(set_processor, new_study):

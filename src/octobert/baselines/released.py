@@ -24,7 +24,7 @@ from octobert.core.hub import (
     load_transformer,
     revision_of,
 )
-from octobert.core.precision import fast_float32
+from octobert.core.precision import fast_products
 from octobert.data.photographs import open_image
 from octobert.data.records import GAP, Cloze, clozes_key
 from octobert.metrics.evaluation import most_probable, prediction_for, spellings, word_outcome
@@ -268,7 +268,6 @@ def kind_of(name: str, role: str) -> type[Released]:
 
 
 @torch.no_grad()
-@fast_float32()
 def ask_released(
     name: str, role: str, tests: Sequence[Cloze], cache: Path, device: torch.device
 ) -> list[Prediction]:
@@ -294,8 +293,9 @@ def ask_released(
         ask = model.rank if role == "grounding" and isinstance(model, Detector) else model.ask
         for picture, asked in tqdm(missing.items(), name, leave=False, delay=3):
             image = open_image(picture.source).resize((picture.width, picture.height))
-            for test, answer in zip(asked, ask(image, asked), strict=True):
-                store(files[test], dict(answer))
+            with fast_products(device):
+                for test, answer in zip(asked, ask(image, asked), strict=True):
+                    store(files[test], dict(answer))
     return [Prediction(**fetch(files[test])) for test in tests]
 
 

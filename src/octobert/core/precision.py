@@ -4,10 +4,11 @@ Answers to single questions never use this. They are always computed in float32.
 """
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache
 
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 
 def has_bfloat16() -> bool:
@@ -46,13 +47,18 @@ def computing_in(precision: torch.dtype, device: torch.device) -> torch.autocast
 
 
 @contextmanager
-def fast_float32(enabled: bool = True) -> Iterator[None]:
+def fast_products(device: torch.device, precision: torch.dtype = torch.float32) -> Iterator[None]:
     """Let the library oneDNN multiply float32 matrices, which doubles the speed on recent AMD CPUs.
 
     torch hands a product to oneDNN only if we allow its inputs to be rounded to bfloat16. We allow
-    that only on processors where oneDNN does not take up the offer. This is also a decorator.
+    that only on processors where oneDNN does not take up the offer. On any other device, and in
+    any other precision, this does nothing.
     """
-    with _rounding_allowed(enabled and _onednn_keeps_float32()):
+    with ExitStack() as settings:
+        if device.type == "cpu" and precision == torch.float32 and _onednn_keeps_float32():
+            settings.enter_context(_rounding_allowed())
+            # Fused attention makes many tiny products, and oneDNN is slow to start each one.
+            settings.enter_context(sdpa_kernel(SDPBackend.MATH))
         yield
 
 
@@ -61,15 +67,15 @@ def _onednn_keeps_float32() -> bool:
     if not _has("avx512_bf16") or _has("amx_bf16"):  # it would round for Intel's matrix unit, AMX
         return False
     fine = torch.full((128, 128), 1 + 2**-20, dtype=torch.float32, device="cpu")
-    with _rounding_allowed(True), torch.autocast("cpu", enabled=False):
+    with _rounding_allowed(), torch.autocast("cpu", enabled=False):
         return torch.equal(fine @ torch.eye(128).to(fine), fine)  # bfloat16 would round it to 1
 
 
 @contextmanager
-def _rounding_allowed(allowed: bool) -> Iterator[None]:
+def _rounding_allowed() -> Iterator[None]:
     products = torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
     before = products.fp32_precision
-    products.fp32_precision = "bf16" if allowed else before
+    products.fp32_precision = "bf16"
     try:
         yield
     finally:

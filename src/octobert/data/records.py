@@ -114,6 +114,12 @@ class Cloze:
     def prompt(self) -> str:
         return self.filled(GAP).caption.text
 
+    @property
+    def is_modifier(self) -> bool:
+        """Whether its word was tagged as an adjective. Any other counts as a noun."""
+        words = self.caption.words or ()
+        return any(word.start == self.start and word.tag == "ADJ" for word in words)
+
     def filled(self, word: str) -> "Cloze":
         """Return the same example with another word in place of the masked one."""
         text = f"{self.caption.text[: self.start]}{word}{self.caption.text[self.end :]}"

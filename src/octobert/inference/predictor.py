@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from octobert.core.errors import InputError
-from octobert.core.precision import fast_float32
+from octobert.core.precision import fast_products
 from octobert.data.photographs import Photograph
 from octobert.data.readers.trials import Question
 from octobert.data.records import GAP, Box, Cloze, Picture
@@ -102,7 +102,6 @@ class Predictor:
         return with_taught_tokens(visible, phrase.caption.text, self.meanings, self.tokeniser)
 
     @torch.no_grad()
-    @fast_float32()
     def run(self, items: Sequence[Masked], reuse: bool = True) -> Output:
         """Run the model on some versions of one caption, unless it has just done so."""
         model, picture = self.model, items[0].example.picture
@@ -114,7 +113,8 @@ class Predictor:
         is_taught = batch.ids < 0
         if is_taught.any() or (model.settings.sees and model.settings.text.cacheable):
             if ids not in self._text_states:
-                states = self._encode_text(batch.ids, batch.attention_mask)
+                with fast_products(model.device):
+                    states = self._encode_text(batch.ids, batch.attention_mask)
                 _remember(self._text_states, ids, states, CACHED_CAPTIONS)
             plain_ids = batch.ids.masked_fill(is_taught, self.tokeniser.tokenizer.unk_token_id)
             batch = batch._replace(ids=plain_ids, text_states=self._text_states[ids])
@@ -123,7 +123,6 @@ class Predictor:
         return output
 
     @torch.no_grad()
-    @fast_float32()
     def features(self, picture: Picture) -> Tensor:
         """Return the frozen image backbone's (rows, columns, channels) features."""
         model: Any = self.model
@@ -132,7 +131,8 @@ class Predictor:
             return no_picture(backbone.channels)
         if picture not in self._features:
             pixels = read_pixels(picture, whole_view(picture, model.settings.image))
-            self._features = {picture: backbone(pixels[None].to(model.device))[0]}
+            with fast_products(model.device):
+                self._features = {picture: backbone(pixels[None].to(model.device))[0]}
         return self._features[picture]
 
     def _encode_text(self, ids: Tensor, attention_mask: Tensor) -> Tensor:

@@ -15,7 +15,7 @@ from octobert.core.cache import CacheKey, cached, store
 from octobert.core.code_hash import package_code
 from octobert.core.devices import CPU
 from octobert.core.hub import revision_of
-from octobert.core.precision import computing_in, fast_float32, name_of
+from octobert.core.precision import computing_in, fast_products, name_of
 from octobert.core.settings import ModelSettings
 from octobert.data.records import Picture, content_hash
 from octobert.inputs.backbone import Backbone
@@ -95,7 +95,7 @@ class FeatureCache:
 
         def encode(pictures: list[Picture]) -> Tensor:
             pixels = torch.stack([read_pixels(p, whole_view(p, image)) for p in pictures])
-            with computing_in(self.precision, device), fast_float32():
+            with computing_in(self.precision, device), fast_products(device, self.precision):
                 return backbone(pixels.to(device))
 
         return encode

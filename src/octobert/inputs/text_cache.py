@@ -18,7 +18,7 @@ from octobert.core.cache import CacheKey
 from octobert.core.code_hash import package_code
 from octobert.core.devices import CPU
 from octobert.core.hub import load_transformer, revision_of
-from octobert.core.precision import computing_in, fast_float32, name_of
+from octobert.core.precision import computing_in, fast_products, name_of
 from octobert.core.settings import TextSettings
 from octobert.core.storage import lock
 from octobert.inputs.batches import Batch
@@ -88,7 +88,10 @@ class TextCache:
             roberta = _roberta(
                 self.settings.name, self.settings.layers, self.device, self.precision
             )
-            with computing_in(self.precision, self.device), fast_float32():
+            with (
+                computing_in(self.precision, self.device),
+                fast_products(self.device, self.precision),
+            ):
                 states = roberta(torch.from_numpy(batch).to(self.device)).last_hidden_state
             shard.update(zip(map(_name_of, batch), states.half().cpu().numpy(), strict=True))
             if sum(state.nbytes for state in shard.values()) >= self.SHARD_BYTES:

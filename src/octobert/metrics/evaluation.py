@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
 from octobert.core.errors import InputError
-from octobert.core.precision import fast_float32
+from octobert.core.precision import fast_products
 from octobert.data.records import GAP, Box, Cloze, Picture
 from octobert.inputs.batches import Batch, collate
 from octobert.inputs.feature_cache import FeatureCache
@@ -60,12 +60,15 @@ def text_cache(model: Model, features: FeatureCache | None) -> TextCache | None:
 
 
 @torch.no_grad()
-@fast_float32()
 def run_model(model: Model, batch: Batch) -> Output:
     """Run the model in evaluation mode, and move its output to the host."""
     was_training = model.training
-    output = model.eval()(batch.to(model.device))
-    model.train(was_training)
+    if was_training:  # visiting every module would cost a fifth of a single answer's pass
+        model.eval()
+    with fast_products(model.device):
+        output = model(batch.to(model.device))
+    if was_training:
+        model.train()
     return tree_map_only(Tensor, Tensor.cpu, output)
 
 

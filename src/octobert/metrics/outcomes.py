@@ -31,7 +31,7 @@ class Origin(BaseModel):
     key: str | None = None  # the cache key, which also covers the code
     commit: str | None
     processor: str
-    precision: str | None = None  # of training. Results that lack it used float32 on a CPU.
+    precision: str | None = None  # of training; releases up to 0.3 did not store it
     seconds: int
 
 

@@ -52,8 +52,7 @@ def tabulate_test_examples(study: "Study") -> pd.DataFrame:
     rows = []
     for split, tests in _splits(study).items():
         for number, test in enumerate(tests):
-            tags = [word.tag for word in test.caption.words or () if word.start == test.start]
-            word_class = "modifier" if "ADJ" in tags else "noun"
+            word_class = "modifier" if test.is_modifier else "noun"
             rows.append((split, number, test.id, test.word, test.picture.id, word_class))
     return pd.DataFrame(rows, columns=["split", "test", "id", "word", "image", "word_class"])
 

@@ -89,10 +89,8 @@ class Study:
         study = copy.copy(self)
         study.profile = self.profile.changed(overrides)
         study.device = choose_device(study.profile.runtime.device)
-        before, after = (
-            each.profile.model_dump(include=DATASET_SETTINGS) for each in (self, study)
-        )
-        if before != after:
+        before = self.profile.model_dump(include=DATASET_SETTINGS)
+        if study.profile.model_dump(include=DATASET_SETTINGS) != before:
             study.dataset = Dataset(study.profile, self.data, self.cache)
         return study
 

@@ -9,6 +9,8 @@ It differs from our step in these ways:
 - On a CPU it computes in float32 with torch's default routines, even if there are faster ones.
 """
 
+from contextlib import AbstractContextManager, nullcontext
+
 import torch
 import torch.nn.functional as F
 
@@ -51,14 +53,15 @@ class PlainOctoBERT(OctoBERT):
 
 
 class PlainTrainer(Trainer):
-    uses_onednn = False
-
     def __init__(self, model: Model, profile: Profile, group: ProcessGroup) -> None:
         precision = "float32" if group.device.type == "cpu" else profile.training.precision
         changes = {"runtime.compile": False, "training.precision": precision}
         super().__init__(model, profile.changed(changes), group)
         stop_padding_shapes(self)
         self.optimisers = build_optimisers(model, profile.training, fused=False)
+
+    def routines(self) -> AbstractContextManager[None]:
+        return nullcontext()
 
 
 def stop_padding_shapes(trainer: Trainer) -> None:

@@ -1,7 +1,7 @@
 """One optimisation step, on any device and any number of processes."""
 
 from collections import defaultdict
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from inspect import signature
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from octobert.core.errors import InputError, TrainingError
-from octobert.core.precision import computing_in, fast_float32, training_precision
+from octobert.core.precision import computing_in, fast_products, training_precision
 from octobert.core.settings import Profile, TrainingSettings
 from octobert.inputs.batches import Batch
 from octobert.model.base import Model
@@ -26,8 +26,6 @@ MAX_OVERFLOWS = 32  # in a row; each halves the loss scale, which starts at 2ยนโ
 
 class Trainer:
     """A model with its optimisers, mixed precision and gradient accumulation."""
-
-    uses_onednn = True
 
     def __init__(self, model: Model, profile: Profile, group: ProcessGroup) -> None:
         self.model, self.settings, self.group = model.to(group.device), profile.training, group
@@ -62,7 +60,7 @@ class Trainer:
         """
         # If float16 overflows, the loss scale falls and the same step is tried again.
         for _ in range(MAX_OVERFLOWS):
-            with fast_float32(self.uses_onednn):
+            with self.routines():
                 losses = self.accumulate(batches, counts, self.settings.at(step))
                 if self.optimiser_step(step):
                     return losses
@@ -70,6 +68,10 @@ class Trainer:
             f"The gradients of step {step + 1} are not finite at any float16 loss scale. "
             "Try a lower training.rate, or training.precision=float32."
         )
+
+    def routines(self) -> AbstractContextManager[None]:
+        """Return a context that chooses the numerical routines of a whole step."""
+        return fast_products(self.group.device, self.dtype)
 
     def accumulate(
         self, batches: list[Batch], counts: Tensor, settings: TrainingSettings

@@ -125,19 +125,20 @@ def _time_one_epoch(setups: Mapping[str, Setup]) -> tuple[dict[str, float], floa
     The setups take turns step by step, so that a slow spell of the machine affects both. They warm
     up on the next epoch, so that the timed batches have fresh shapes. Making a batch is not timed.
     """
-    trainer, loader = setups["tuned"]
-    device, steps = trainer.group.device, loader.epoch_steps
+    tuned = setups["tuned"].trainer
+    device, steps = tuned.group.device, setups["tuned"].loader.epoch_steps
     on_gpu = device.type == "cuda"
     for trainer, loader in setups.values():  # a CPU needs only its memory touched
         for step in range(steps, 2 * steps if on_gpu else steps + 1):
             _take_step(trainer, loader[step] if on_gpu else loader[step][:1])
 
     size, seconds, products = 8192 if on_gpu else 2048, dict.fromkeys(setups, 0.0), []
-    matrix = torch.randn(size, size, device=device, dtype=trainer.dtype)
+    matrix = torch.randn(size, size, device=device, dtype=tuned.dtype)
     for step in range(steps):
         for name, (trainer, loader) in setups.items():
             seconds[name] += _seconds_of(device, _take_step, trainer, loader[step])
-            products += [_seconds_of(device, torch.mm, matrix, matrix) for _ in range(5)]
+            with tuned.routines():
+                products += [_seconds_of(device, torch.mm, matrix, matrix) for _ in range(5)]
     speeds = {name: steps * loader.settings.batch_size / seconds[name] for name in setups}
     return speeds, 2 * size**3 / median(products) / 1e9
 

@@ -12,7 +12,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+import pandas as pd
 import torch
+from scipy.stats import ttest_rel
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map_only
 
@@ -24,6 +26,7 @@ from octobert.metrics.evaluation import evaluate
 PRODUCTS = {"mm", "addmm", "bmm", "baddbmm", "convolution"}
 PRODUCTS |= {"_scaled_dot_product_flash_attention_for_cpu"}
 METRICS = ["hr@1", "log_ppl", "iou_all", "g_hr@1_all"]
+SEEDS = 5
 
 
 class ImitatedInstructions(TorchDispatchMode):
@@ -69,17 +72,23 @@ def encoders(folder, data):
 
 
 def training(folder):
-    def predictions(precision):
-        study = Study("demo", out=folder, overrides={"training.precision": precision})
-        log = study.train().log()
-        last_quarter = log["loss"].iloc[-len(log) // 4 :].mean()
-        print(f"{precision}: the training loss of the last quarter is {last_quarter:.2f}")
-        print(f"{precision}: validation HR@1 goes {log['val_hr@1'].dropna().round(3).tolist()}")
-        return study.test(study.model(), study.gova.validation)
+    """Train under several seeds in each precision, since two runs also differ by chance."""
 
-    exact = predictions("float32")
+    def scores(precision):
+        rows = []
+        for seed in range(SEEDS):
+            changes = {"training.precision": precision, "seed": seed}
+            study = Study("demo", out=folder, overrides=changes)
+            rows.append(score(study.test(study.model(), study.gova.validation)))
+        return pd.DataFrame(rows)[METRICS]
+
+    exact = scores("float32")
     with bfloat16_instructions():
-        report(exact, predictions("bfloat16"))
+        rounded = scores("bfloat16")
+    low, high = ttest_rel(rounded, exact).confidence_interval()
+    table = pd.DataFrame({"float32": exact.mean(), "bfloat16": rounded.mean()})
+    table = table.assign(difference=(rounded - exact).mean(), low=low, high=high)
+    print(f"Means over {SEEDS} seeds, and 95% confidence intervals\n{table.round(4).to_string()}")
 
 
 if __name__ == "__main__":

@@ -21,6 +21,7 @@ from octobert.metrics.predictions import Prediction
 from octobert.report.figures import GOLD_BOX, PALETTE, PREDICTED_BOX
 
 DRAWN = 1000  # pixels along a picture's longer side, at most
+SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
 
 
 def wrapped(text: str, width: int) -> str:
@@ -73,7 +74,7 @@ def draw_caption(axes: Axes, caption: Caption) -> None:
     """Draw a caption's phrases, numbered in the title and on their boxes."""
     marks = []  # where, in which order there, and what: phrases may overlap
     for number, phrase in enumerate(caption.phrases, start=1):
-        marks += [(phrase.start, 1, f"[{number}\N{NO-BREAK SPACE}"), (phrase.end, 0, "]")]
+        marks += [(phrase.start, 1, "["), (phrase.end, 0, f"]{number}".translate(SUBSCRIPTS))]
         boxes = map(caption.picture.to_pixels, phrase.boxes)
         draw_boxes(axes, boxes, PALETTE[(number - 1) % len(PALETTE)], str(number))
     title = caption.text

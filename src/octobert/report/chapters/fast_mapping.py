@@ -1,6 +1,7 @@
 """The tables and the figure of chapter 9, which compares ways to learn new words."""
 
 from collections.abc import Mapping
+from fractions import Fraction
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -96,7 +97,8 @@ def draw_trade_off(
 ) -> Figure:
     """Draw learning against forgetting, and against the number of shots.
 
-    `budgets` has a row for each forgetting budget of the full method.
+    `budgets` has a row for each forgetting budget of the full method. Its index is the budget, as a
+    multiple of the usual one.
     """
     figure, (left, right) = plt.subplots(1, 2, figsize=(10, 4.2))
 
@@ -117,8 +119,12 @@ def draw_trade_off(
         if len(curve) > 1:
             draw_curve(right, _of_split(curve, "unseen"), "shots", "log_g_ppl_all", str(learner))
     draw_point(pd.Series(chapter_5), BLACK, "D", CHAPTER_5)
-    label = "The full method, under other forgetting budgets"
+    label = f"{LABELS['rows+reader']}, under other budgets"
     left.plot(budgets[FORGETTING], budgets[UNSEEN], ".:", color=COLOURS["rows+reader"], label=label)
+    for budget, row in budgets.drop(index=1).iterrows():
+        place = row[FORGETTING], row[UNSEEN]
+        name = f"budget × {Fraction(str(budget))}"
+        left.annotate(name, place, (5, 0), textcoords="offset points", size="small", va="center")
 
     left.set(xlabel="forgetting: rise in the seen words' log G-PPL ↓", ylabel="unseen log G-PPL ↓")
     left.set_title(f"Learning against forgetting, with {scores['shots'].max()} shots")

@@ -30,7 +30,8 @@ def draw_onsets(scores: pd.DataFrame) -> Figure:
         late, early = own.query("to == 1"), own.query("to < 1")
         for axes, metric in zip(row, ["iou_all", "log_ppl"], strict=True):
             draw_curve(axes, late, "amount", metric, "octobert", "grounded until the end")
-            draw_curve(axes, early, "amount", metric, "before", early_label, marker="s")
+            hollow = {"marker": "s", "markersize": 8, "markerfacecolor": "none"}
+            draw_curve(axes, early, "amount", metric, "before", early_label, **hollow)
             axes.set(title=f"{str(split).title()} words", xlim=(0, 1.05))
             axes.xaxis.set_major_formatter(PercentFormatter(1))
     plt.setp(grid[1], xlabel="fraction of the steps with grounding")

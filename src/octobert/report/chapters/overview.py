@@ -50,23 +50,26 @@ def draw_task(example: Cloze, wrong_boxes: Boxes) -> Figure:
 def draw_related_tasks(example: Cloze) -> Figure:
     """Draw Figure 8: six tasks on one image, each with its text input and its right output."""
     text, phrases = example.caption.text, example.caption.phrases
-    own_phrase = next(text[p.start : p.end] for p in phrases if p.boxes == example.boxes)
-    all_boxes = [box for phrase in phrases for box in phrase.boxes]
+    by_phrase = {text[phrase.start : phrase.end]: phrase.boxes for phrase in phrases}
+    by_noun = {phrase.split()[-1]: boxes for phrase, boxes in by_phrase.items()}
+    own_phrase = next(phrase for phrase, boxes in by_phrase.items() if boxes == example.boxes)
     word, prompt = f'"{example.word}"', example.prompt
-    tasks: dict[str, tuple[str, str, Boxes]] = {
-        "Image captioning": ("none", text, []),
-        "Referring expression comprehension": (own_phrase, "the box", example.boxes),
-        "Open-vocabulary detection": ("a list of words", "the boxes of each word", all_boxes),
-        "Phrase grounding": (text, "a box for each phrase", all_boxes),
-        "Visual masked language modelling": (prompt, word, []),
-        "GOVA": (prompt, f"{word} and its box", example.boxes),
+    tasks: dict[str, tuple[str, str, dict[str, Boxes]]] = {
+        "Image captioning": ("none", text, {}),
+        "Referring expression comprehension": (own_phrase, "the box", {"": example.boxes}),
+        "Open-vocabulary detection": (", ".join(by_noun), "the boxes of each word", by_noun),
+        "Phrase grounding": (text, "a box for each phrase", by_phrase),
+        "Visual masked language modelling": (prompt, word, {}),
+        "GOVA": (prompt, f"{word} and its box", {example.word: example.boxes}),
     }
     figure = Figure(figsize=(9, 7.6))
-    for axes, (task, (given, output, boxes)) in zip(
+    for axes, (task, (given, output, labelled_boxes)) in zip(
         figure.subplots(2, 3).flat, tasks.items(), strict=True
     ):
         draw_panel(axes, example.picture, task, f"Text: {given}\nOutput: {output}")
-        draw_boxes(axes, map(example.picture.to_pixels, boxes), PREDICTED_BOX, linestyle="--")
+        for label, boxes in labelled_boxes.items():
+            pixels = map(example.picture.to_pixels, boxes)
+            draw_boxes(axes, pixels, PREDICTED_BOX, label, linestyle="--")
     return figure
 
 

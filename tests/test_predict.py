@@ -10,6 +10,7 @@ from PIL import Image
 
 from octobert import InputError, load_model, save_model
 from octobert.cli import main
+from octobert.core import ROOT
 from octobert.learn import learn
 from octobert.metrics.evaluation import evaluate, locate
 from octobert.model import selection
@@ -185,3 +186,9 @@ def test_a_bad_items_file_is_refused_before_torch_is_loaded(tmp_path):
     command = [sys.executable, "-X", "importtime", "-m", "octobert", "predict", "--items", items]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 2 and "line 1" in done.stderr and " torch" not in done.stderr
+
+
+def test_the_mistake_that_the_overview_asks_its_reader_to_find(shipped):
+    photograph = ROOT / "params" / "photographs" / "camera.jpg"
+    answer = predict(shipped, photograph, "A man in a black coat looks through a <mask>.")
+    assert answer.words[0][0] == "telescope"

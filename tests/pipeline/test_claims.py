@@ -84,6 +84,7 @@ def test_the_published_effects_follow_from_the_papers_tables():
         return table.loc[first, column] - table.loc[second, column]
 
     ours, rivals = "octobert", (("random", "sim-wap"), ("random", "transfer"))
+    few_shot_lead = six[ours, 8, "unseen"] - six["without-g-ft", 8, "unseen"]
     assert read_claims()["published_effect"].dropna().to_dict() == pytest.approx(
         {
             "grounding-locates": lead(one, ours, "without-g-ft", "iou_all"),
@@ -103,7 +104,13 @@ def test_the_published_effects_follow_from_the_papers_tables():
             "unseen-lead": lead(unseen, ours, "without-g-ft", "iou_all"),
             "sim-wap-plurals": lead(new.loc["plurals"], "sim-wap", "transfer", "full@5"),
             "projected-wac-zero-shot": lead(new, ("random", "wac-top5"), rivals[1], "full@5"),
-            "better-pupil": six[ours, 8, "unseen"] - six["without-g-ft", 8, "unseen"],
+            "better-pupil": few_shot_lead,
+            "equal-locates": lead(one, ours, "without-g-ft", "iou_all"),
+            "equal-unseen": lead(unseen, ours, "without-g-ft", "iou_all"),
+            "equal-predicts": lead(one, ours, "without-g-ft", "log_ppl"),
+            "equal-few-shot": few_shot_lead,
+            "brief-few-shot": few_shot_lead,
+            "midway-few-shot": few_shot_lead,
             "wac-names-best": lead(alone, "wac", "sim-wap", "hit@1"),
             "combining-helps": vote["hit@1"].iloc[-1] - alone["hit@1"].max(),
             "sensible-errors": lead(near, "sim-wap", "wac", "gold@5"),

@@ -11,6 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from octobert.core.settings import ModelSettings
+from octobert.model.dropout import Dropout, drop
 
 
 class Memory(NamedTuple):
@@ -39,12 +40,12 @@ def attend(
     query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None, dropout: float
 ) -> Tensor:
     """Compute scaled dot-product attention. On a CPU the plain formula beats the fused kernel."""
-    if dropout or query.device.type != "cpu":
+    if query.device.type != "cpu":
         return F.scaled_dot_product_attention(query, key, value, bias, dropout)
     scores = (query * query.shape[-1] ** -0.5) @ key.mT
     if bias is not None:
         scores += bias
-    return scores.softmax(dim=-1) @ value
+    return drop(scores.softmax(dim=-1), dropout) @ value
 
 
 class Attention(nn.Module):
@@ -76,7 +77,7 @@ class Layer(nn.Module):
 
     def __init__(self, settings: ModelSettings, decoder: bool) -> None:
         super().__init__()
-        self.pre_norm, self.dropout = settings.pre_norm, nn.Dropout(settings.dropout)
+        self.pre_norm, self.dropout = settings.pre_norm, Dropout(settings.dropout)
         self.self_attention = Attention(settings)
         self.self_norm = nn.LayerNorm(settings.width)
         if decoder:

@@ -23,11 +23,14 @@ MODELS = {
     "midway": ("without-g-ft", "w/o G (FT), midway"),
     "finished": ("without-g-ft", "w/o G (FT), finished"),
 }
+CURVES = [("octobert", "OctoBERT", "o"), ("without-g-ft", "w/o G (FT)", "s")]  # with their markers
 # The scores that are shown: the test words, whether few-shot learning is over, and the metric.
 SCORES = [
     ("seen", False, "iou_all"),
+    ("unseen", False, "iou_all"),
     ("seen", False, "log_ppl"),
     ("unseen", True, "iou_all"),
+    ("unseen", True, "log_ppl"),
     ("unseen", True, "log_g_ppl_all"),
 ]
 
@@ -86,8 +89,12 @@ def _as_text(numbers: pd.DataFrame) -> pd.DataFrame:
     text = pd.DataFrame({"Model": models["label"], "Steps in all": models["steps"].map(whole)})
     for split, is_taught, metric in SCORES:
         rows, when = _rows_of(numbers, split, is_taught)
-        text[f"{HEADINGS[metric]} of {when}"] = rows.apply(format_score, axis=1, metric=metric)
+        text[f"{_with_arrow(metric)} of {when}"] = rows.apply(format_score, axis=1, metric=metric)
     return text
+
+
+def _with_arrow(metric: str) -> str:
+    return f"{HEADINGS[metric]} {'↓' if metric.startswith('log') else '↑'}"
 
 
 def show_scores(study: Study, numbers: pd.DataFrame) -> None:
@@ -96,12 +103,18 @@ def show_scores(study: Study, numbers: pd.DataFrame) -> None:
 
 
 def draw_scores(numbers: pd.DataFrame) -> Figure:
-    figure, grid = plt.subplots(2, 2, figsize=(8, 5.4), sharex=True)
+    figure, grid = plt.subplots(2, 3, figsize=(10, 5.6), sharex=True)
     for axes, (split, is_taught, metric) in zip(grid.flat, SCORES, strict=True):
         rows, when = _rows_of(numbers, split, is_taught)
-        for model, marker in {"octobert": "o", "without-g-ft": "s"}.items():
-            draw_curve(axes, rows[rows["model"] == model], "steps", metric, model, marker=marker)
-        axes.set(title=when.capitalize())
+        for model, label, marker in CURVES:
+            own = rows[rows["model"] == model]
+            draw_curve(axes, own, "steps", metric, model, label, marker=marker, linestyle=":")
+        axes.set(title=when.capitalize(), ylabel=_with_arrow(metric), xmargin=0.15)
+
+    rows, _ = _rows_of(numbers, *SCORES[0][:2])
+    for row in rows.query("model == 'without-g-ft'").to_dict("records"):
+        name, place = row["label"].split()[-1], (row["steps"], row[SCORES[0][2]])
+        grid[0, 0].annotate(name, place, (0, -16), textcoords="offset points", ha="center")
     for axes in grid[-1]:
         axes.set(xlabel="steps of training in all")
     figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=2)

@@ -54,7 +54,7 @@ def draw_related_tasks(example: Cloze) -> Figure:
     by_noun = {phrase.split()[-1]: boxes for phrase, boxes in by_phrase.items()}
     own_phrase = next(phrase for phrase, boxes in by_phrase.items() if boxes == example.boxes)
     word, prompt = f'"{example.word}"', example.prompt
-    tasks: dict[str, tuple[str, str, dict[str, Boxes]]] = {
+    tasks: dict[str, tuple[str, str, Mapping[str, Boxes]]] = {
         "Image captioning": ("none", text, {}),
         "Referring expression comprehension": (own_phrase, "the box", {"": example.boxes}),
         "Open-vocabulary detection": (", ".join(by_noun), "the boxes of each word", by_noun),

@@ -13,6 +13,11 @@ HEADINGS = {
 }
 
 
+def heading_with_arrow(metric: str) -> str:
+    """Return a metric's name, with an arrow that points in the better direction."""
+    return f"{HEADINGS[metric]} {'↓' if metric.startswith('log') else '↑'}"
+
+
 def interval_row(tests: int, intervals: pd.DataFrame) -> dict[str, float]:
     """Flatten intervals into a row: `n`, and each metric with its `_low` and `_high` ends."""
     row: dict[str, float] = {"n": tests}

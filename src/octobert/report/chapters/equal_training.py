@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from octobert.metrics.formatting import HEADINGS, format_score
+from octobert.metrics.formatting import format_score, heading_with_arrow
 from octobert.pipeline.study import Study
 from octobert.report.figures import BLUE, GREY, draw_curve
 from octobert.report.notebook import show_table
@@ -63,10 +63,7 @@ def summarise_models(
     shots, tables = [0, min(study.profile.few_shot.shots)], []
     for name, results in models.items():
         variant, label = MODELS[name]
-        steps = results["steps"].max() if name == "longer" else trained[variant]
-        if variant == "without-g-ft":
-            fine_tuning = steps if name == "finished" else results["fine_tuning"].max()
-            steps = trained["without-g"] + fine_tuning
+        steps = _total_steps(name, results, trained)
         results = results[results["shots"].isin(shots)]
         tables.append(results.assign(model=variant, label=label, steps=steps))
     numbers = summarise(pd.concat(tables), ["model", "label", "steps", "split", "shots"])
@@ -75,6 +72,16 @@ def summarise_models(
     )
     numbers.insert(0, "source", study.profile.name)
     return numbers
+
+
+def _total_steps(name: str, results: pd.DataFrame, trained: pd.Series) -> int:
+    """Count all the steps of one of `MODELS`. `trained` has the steps of each variant's own run."""
+    if name == "octobert":
+        return trained["octobert"]
+    if name == "longer":
+        return results["steps"].max()
+    fine_tuning = trained["without-g-ft"] if name == "finished" else results["fine_tuning"].max()
+    return trained["without-g"] + fine_tuning
 
 
 def _rows_of(numbers: pd.DataFrame, split: str, is_taught: bool) -> tuple[pd.DataFrame, str]:
@@ -89,12 +96,9 @@ def _as_text(numbers: pd.DataFrame) -> pd.DataFrame:
     text = pd.DataFrame({"Model": models["label"], "Steps in all": models["steps"].map(whole)})
     for split, is_taught, metric in SCORES:
         rows, when = _rows_of(numbers, split, is_taught)
-        text[f"{_with_arrow(metric)} of {when}"] = rows.apply(format_score, axis=1, metric=metric)
+        heading = f"{heading_with_arrow(metric)} of {when}"
+        text[heading] = rows.apply(format_score, axis=1, metric=metric)
     return text
-
-
-def _with_arrow(metric: str) -> str:
-    return f"{HEADINGS[metric]} {'↓' if metric.startswith('log') else '↑'}"
 
 
 def show_scores(study: Study, numbers: pd.DataFrame) -> None:
@@ -109,11 +113,12 @@ def draw_scores(numbers: pd.DataFrame) -> Figure:
         for model, label, marker in CURVES:
             own = rows[rows["model"] == model]
             draw_curve(axes, own, "steps", metric, model, label, marker=marker, linestyle=":")
-        axes.set(title=when.capitalize(), ylabel=_with_arrow(metric), xmargin=0.15)
+        axes.set(title=when.capitalize(), ylabel=heading_with_arrow(metric), xmargin=0.15)
 
-    rows, _ = _rows_of(numbers, *SCORES[0][:2])
+    split, is_taught, metric = SCORES[0]  # the first panel also names the baselines
+    rows, _ = _rows_of(numbers, split, is_taught)
     for row in rows.query("model == 'without-g-ft'").to_dict("records"):
-        name, place = row["label"].split()[-1], (row["steps"], row[SCORES[0][2]])
+        name, place = row["label"].split()[-1], (row["steps"], row[metric])
         grid[0, 0].annotate(name, place, (0, -16), textcoords="offset points", ha="center")
     for axes in grid[-1]:
         axes.set(xlabel="steps of training in all")

@@ -11,7 +11,7 @@ from octobert.data.words import clozes_of
 from octobert.inputs.batches import Batch
 from octobert.inputs.tokens import Masked
 from octobert.metrics.evaluation import cloze_batch
-from octobert.metrics.formatting import HEADINGS
+from octobert.metrics.formatting import heading_with_arrow
 from octobert.metrics.scores import item_metrics, with_log_g_ppl
 from octobert.model.octobert import OctoBERT
 from octobert.pipeline.study import Study
@@ -163,8 +163,7 @@ def draw_shots(scores: pd.DataFrame, paper: pd.DataFrame) -> Figure:
         for axes, metric, skill in zip(row, METRICS, skills, strict=True):
             for model, curve in scores[scores["split"] == split].groupby("model"):
                 draw_curve(axes, curve, "shots", metric, model)
-            arrow = "↑" if metric == "iou_all" else "↓"
-            axes.set(title=f"{split.title()} words: {skill}", ylabel=f"{HEADINGS[metric]} {arrow}")
+            axes.set(title=f"{split.title()} words: {skill}", ylabel=heading_with_arrow(metric))
             axes.set_xticks(sorted({*scores["shots"], *paper["shots"]}))
         for model, curve in paper[paper["split"] == split].groupby("model"):
             label, colour = f"{LABELS[model]}, in the paper", COLOURS[model]
